@@ -1,0 +1,36 @@
+"""Phase, flow and signed vortices of a Bose gas, from images of its density.
+
+Names load on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bec_ray.core.errors import BecRayError as BecRayError
+    from bec_ray.core.errors import InputError as InputError
+    from bec_ray.imaging.readers import read_image as read_image
+    from bec_ray.phase.reconstruct import reconstruct as reconstruct
+    from bec_ray.phase.result import Reconstruction as Reconstruction
+
+_HOMES = {
+    "BecRayError": "core.errors",
+    "InputError": "core.errors",
+    "Reconstruction": "phase.result",
+    "read_image": "imaging.readers",
+    "reconstruct": "phase.reconstruct",
+}
+_PACKAGES = ("pgpe", "sine_gordon")
+__all__ = [*_HOMES, *_PACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"bec_ray.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"bec_ray.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'bec_ray' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

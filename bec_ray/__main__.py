@@ -1,0 +1,3 @@
+from bec_ray.cli import main
+
+main()

@@ -1,0 +1,46 @@
+"""The `bec-ray` command: argument parsing and printing, nothing else."""
+
+import pkgutil
+import sys
+from importlib import import_module
+from types import ModuleType
+
+import typer
+
+from bec_ray.cli import commands
+from bec_ray.core.errors import BecRayError
+
+
+def build_app(package: ModuleType = commands) -> typer.Typer:
+    """A command for each module of `package`, and a group of commands for each sub-package."""
+    app = typer.Typer(
+        help=package.__doc__,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(lambda: None)  # a group stays a group with only one command in it
+    for found in pkgutil.iter_modules(package.__path__):
+        module = import_module(f"{package.__name__}.{found.name}")
+        name = found.name.replace("_", "-")
+        if found.ispkg:
+            app.add_typer(build_app(module), name=name)
+        else:
+            app.command(name)(getattr(module, found.name))
+    return app
+
+
+def main() -> None:
+    """Run the command. A user's mistake gives one line and exit status 2."""
+    try:
+        build_app()()
+    except BecRayError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+
+
+def _fail(message: str) -> None:
+    print(f"bec-ray: {message}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, units and species, typed configs, staged writes, formats."""

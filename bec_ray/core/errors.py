@@ -1,0 +1,47 @@
+"""The errors that bec-ray raises on purpose, and the argument checks that raise them."""
+
+import math
+from numbers import Integral, Real
+
+
+class BecRayError(Exception):
+    """A failure whose one-line message names the cause and the remedy."""
+
+
+class InputError(BecRayError, ValueError):
+    """An argument, config or file that cannot be used."""
+
+
+class DriftError(BecRayError, RuntimeError):
+    """An integration whose conserved quantities drifted past the tolerance."""
+
+
+def check_number(
+    name: str,
+    value: object,
+    *,
+    above: float | None = None,
+    at_least: float | None = None,
+    at_most: float | None = None,
+) -> float:
+    """Return `value` as a float, or raise `InputError` unless it is finite and within bounds."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, got {value!r}.")
+    number = float(value)
+    if above is not None and number <= above:
+        raise InputError(f"{name} must be above {above:g}, got {number:g}.")
+    if at_least is not None and number < at_least:
+        raise InputError(f"{name} must be at least {at_least:g}, got {number:g}.")
+    if at_most is not None and number > at_most:
+        raise InputError(f"{name} must be at most {at_most:g}, got {number:g}.")
+    return number
+
+
+def check_integer(
+    name: str, value: object, *, at_least: int = 0, at_most: int | None = None
+) -> int:
+    """Return `value` as an int, or raise `InputError` unless it is whole and within bounds."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputError(f"{name} must be a whole number, got {value!r}.")
+    check_number(name, value, at_least=at_least, at_most=at_most)
+    return int(value)

@@ -1,0 +1,36 @@
+"""Writes that appear whole or not at all."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bec_ray.core.errors import InputError
+
+
+def refuse_existing(path: Path, overwrite: bool) -> None:
+    """Raise `InputError` if writing to `path` would replace something unasked."""
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
+
+
+@contextmanager
+def staged(path: str | Path, *, overwrite: bool = False) -> Iterator[Path]:
+    """Yield an unused path of the same name, and rename it to `path` if the block succeeds.
+
+    The block makes a file or a folder there. If it fails, whatever was at `path` is untouched.
+    """
+    path = Path(path)
+    refuse_existing(path, overwrite)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    stage = Path(tempfile.mkdtemp(prefix=".staged-", dir=path.parent)).absolute()
+    try:
+        draft = stage / path.name
+        yield draft
+        refuse_existing(path, overwrite)
+        if draft.is_dir() and path.is_dir():  # a rename cannot replace a folder that holds files
+            path.rename(stage / f"{path.name}.replaced")
+        draft.replace(path)
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""The camera's forward model, and readers for image files."""

@@ -1,0 +1,21 @@
+"""What every figure shares. Figures are made without pyplot, so they need no display."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from bec_ray.core.staging import staged
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+VERMILION = "#D55E00"
+SKY = "#56B4E9"
+PURPLE = "#CC79A7"
+GREY = "#999999"
+
+
+def save_figure(figure: Figure, path: str | Path, *, overwrite: bool = False) -> None:
+    with staged(path, overwrite=overwrite) as draft:
+        figure.savefig(draft)

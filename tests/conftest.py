@@ -1,0 +1,38 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from bec_ray.distributed.start import ray_session
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Files that other programs and cameras wrote, which are kept beside the checkout."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the reference data in ../shared/data is absent")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def embedded_ray():
+    """One Ray for a module's tests, with logical resources to spare."""
+    with ray_session(cpus=6, gpus=2):
+        yield
+
+
+@pytest.fixture(scope="session")
+def bec_ray_command():
+    """Run `bec-ray ARGUMENTS` as a user would."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "bec_ray", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+
+    return run
