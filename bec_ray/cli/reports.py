@@ -1,0 +1,27 @@
+"""Tables that commands print."""
+
+from pathlib import Path
+
+from bec_ray.pgpe import SimulationConfig, summarise
+from bec_ray.pgpe.snapshots import read_ensemble
+
+_ENSEMBLE_ROWS = 500  # enough for two figures of each observable
+
+
+def print_ensembles(dataset: Path, config: SimulationConfig) -> None:
+    """The observables at each energy of a simulated dataset."""
+    if config.trajectories * config.samples < 2:
+        return
+    print("energy  e_cut       μ/ħω    k_BT/ħω     T/nK  condensate  atoms in a top mode")
+    for energy in dict.fromkeys(config.energies):
+        modes = read_ensemble(dataset, energy, _ENSEMBLE_ROWS)
+        state = summarise(
+            modes, c_nl=config.coupling, atoms=config.atom_number, trap_hz=config.radial_hz
+        )
+        nanokelvin = "-" if state.temperature_nk is None else f"{state.temperature_nk:.0f}"
+        note = "" if 1 <= state.top_occupation < 10 else "  (the rule asks for 1 to 10)"
+        print(
+            f"{state.energy:6.2f} {modes.shape[-1] + 1:6} {state.chemical_potential:10.2f} "
+            f"{state.temperature:10.1f} {nanokelvin:>8} {state.condensate_fraction:11.2f} "
+            f"{state.top_occupation:20.1f}{note}"
+        )

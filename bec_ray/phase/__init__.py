@@ -1,0 +1,1 @@
+"""From density to phase: the methods, their result, and scores against a known truth."""

@@ -1,0 +1,104 @@
+"""What a reconstruction returns, and its file."""
+
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+
+from bec_ray.core.errors import InputError
+from bec_ray.core.formats import make_header, parse_header
+from bec_ray.core.staging import staged
+from bec_ray.phase.vortices import vortex_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Verdict = Literal["certified", "estimated", "undetermined"]
+CHARGE_NOTE = "Charges are relative within a shot: all may be reversed together."
+_KIND = "reconstruction"
+_ARRAYS = ("image", "psi", "phase_gradient")
+_SETTINGS = ("method", "pixel_x0", "pixel_um", "centre", "details")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reconstruction:
+    """The field behind one image, up to a global phase and conjugation.
+
+    Attributes:
+        image: the input, (rows, columns).
+        psi: complex, the image's shape. |psi|² is the image without its background.
+        phase_gradient: (2, rows, columns): d/dx and d/dy, in radians per oscillator length.
+        vortices: x, y (pixels), charge (+1 for a phase that rises from +x toward +y, −1, or 0 if
+            undetermined) and confidence. Charges are relative within a shot.
+        verdict: "certified" if the residual proves the fit, "estimated" if the answer is
+            supported but unproven, or "undetermined", with NaN for whatever is unknown.
+        reason: why, in a sentence.
+        method: the method that gave the answer.
+        pixel_x0, pixel_um: the pixel size; the second is None unless lab units were given.
+        centre: the trap's centre as (column, row), if it was found.
+        details: what else the method measured, such as the background and the cutoff.
+    """
+
+    image: np.ndarray
+    psi: np.ndarray
+    phase_gradient: np.ndarray
+    vortices: pa.Table
+    verdict: Verdict
+    reason: str
+    method: str
+    pixel_x0: float
+    pixel_um: float | None = None
+    centre: tuple[float, float] | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def undetermined(cls, image: np.ndarray, reason: str, method: str, pixel_x0: float) -> Self:
+        """The result for an image that a method cannot explain: no field and no vortices."""
+        psi = np.full(image.shape, complex(np.nan, np.nan))
+        gradient = np.full((2, *image.shape), np.nan)
+        return cls(image, psi, gradient, vortex_table(), "undetermined", reason, method, pixel_x0)
+
+    def __repr__(self) -> str:
+        return f"<Reconstruction: {self.verdict}, {len(self.vortices)} vortices. {self.reason}>"
+
+    def plot(self, title: str | None = None) -> "Figure":
+        """The density, the phase, and the current with the signed vortices."""
+        from bec_ray.plots.reconstruction import plot_reconstruction
+
+        return plot_reconstruction(self, title)
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write an .npz file, with `vortices` as a structured array. `load` reads it back."""
+        names = self.vortices.column_names
+        contents: dict[str, Any] = {name: getattr(self, name) for name in _ARRAYS} | {
+            "vortices": np.rec.fromarrays(
+                [self.vortices[n].to_numpy() for n in names], names=names
+            ),
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "header": make_header(
+                _KIND, note=CHARGE_NOTE, **{name: getattr(self, name) for name in _SETTINGS}
+            ),
+        }
+        with staged(path, overwrite=overwrite) as draft, draft.open("wb") as file:
+            np.savez(file, **contents)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        try:
+            with np.lib.npyio.NpzFile(Path(path).open("rb"), own_fid=True) as stored:
+                values: dict[str, Any] = dict(stored)
+            header = parse_header(str(values["header"]), path, _KIND)
+        except (zipfile.BadZipFile, KeyError):
+            raise InputError(f"{path} is not a reconstruction that bec-ray saved.") from None
+        vortices = values["vortices"]
+        header["centre"] = header["centre"] and tuple(header["centre"])
+        return cls(
+            vortices=pa.table({name: vortices[name].copy() for name in vortices.dtype.names}),
+            **{name: values[name] for name in _ARRAYS},
+            **{name: values[name].item() for name in ("verdict", "reason")},
+            **{name: header[name] for name in _SETTINGS},
+        )

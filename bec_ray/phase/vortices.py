@@ -1,0 +1,89 @@
+"""Vortices: the zeros of a field, with the winding of the phase around each.
+
+Positions are in pixels: x is the column and y the row, and a pixel's centre is a whole number.
+A charge of +1 is a phase that rises from +x toward +y.
+"""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+# Outside a cloud the field is tiny and its phase winds at random. A place is inside where the
+# density, smoothed over one oscillator length, is this share of what a typical atom sees.
+_CLOUD_SHARE = 0.05
+
+
+def vortex_table(
+    x: ArrayLike = (), y: ArrayLike = (), charge: ArrayLike = (), confidence: ArrayLike = 1.0
+) -> pa.Table:
+    """The table of a result. A charge of 0 is undetermined."""
+    x = np.asarray(x, float)
+    return pa.table(
+        {
+            "x": x,
+            "y": np.asarray(y, float),
+            "charge": np.asarray(charge, np.int8),
+            "confidence": np.broadcast_to(np.asarray(confidence, float), x.shape).copy(),
+        }
+    )
+
+
+def windings(psi: np.ndarray) -> np.ndarray:
+    """The circulation over 2π around each group of 4 pixels: int8, (rows − 1, columns − 1)."""
+    phase = np.angle(psi) / (2 * np.pi)
+    along_x, along_y = np.rint(np.diff(phase, axis=1)), np.rint(np.diff(phase, axis=0))
+    # The unwrapped steps sum to zero, so only the whole turns that wrapping removes are left.
+    turns: np.ndarray = along_x[1:] - along_x[:-1] + along_y[:, :-1] - along_y[:, 1:]
+    return turns.astype(np.int8)
+
+
+def find_vortices(psi: np.ndarray) -> pa.Table:
+    """Every vortex of a complex image, at sub-pixel positions. See also `in_cloud`."""
+    turns = windings(psi)
+    row, column = np.nonzero(turns)
+    u, v = _bilinear_zero(*(psi[row + i, column + j] for i in (0, 1) for j in (0, 1)))
+    return vortex_table(column + u, row + v, np.sign(turns[row, column]))
+
+
+def in_cloud(vortices: pa.Table, density: np.ndarray, pixel_x0: float) -> pa.Table:
+    """The vortices that lie inside the cloud of a density image with no background."""
+    x, y = vortices["x"].to_numpy(), vortices["y"].to_numpy()
+    stride = max(1, int(0.2 / pixel_x0))
+
+    def smoother(length: int) -> np.ndarray:
+        offsets = (np.arange(0, length + stride, stride)[:, None] - np.arange(length)) * pixel_x0
+        return np.exp(-0.5 * offsets**2)
+
+    smooth = smoother(len(density)) @ density @ smoother(density.shape[1]).T
+    local = smooth[np.rint(y / stride).astype(int), np.rint(x / stride).astype(int)]
+    return vortices.filter(local * smooth.sum() > _CLOUD_SHARE * (smooth**2).sum())
+
+
+def _bilinear_zero(
+    first: np.ndarray, right: np.ndarray, below: np.ndarray, last: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (u, v) in the unit square where the interpolation of four corner values vanishes."""
+    a, b, c, d = first, right - first, below - first, last - right - below + first
+
+    def cross(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+        return np.imag(p.conj() * q)
+
+    # a + b u + (c + d u) v = 0 needs the two brackets parallel, which is quadratic in u.
+    square, linear, constant = cross(b, d), cross(a, d) + cross(b, c), cross(a, c)
+    root = np.sqrt(np.maximum(linear**2 - 4 * square * constant, 0))
+    half = -(linear + np.copysign(root, linear)) / 2
+    with np.errstate(all="ignore"):
+        u = np.array([constant / half, half / square])
+        v = -((a + b * u) / (c + d * u)).real
+    u, v = np.nan_to_num(u, nan=9), np.nan_to_num(v, nan=9)
+    best = np.maximum(abs(u - 0.5), abs(v - 0.5)).argmin(axis=0), np.arange(len(a))
+    return u[best].clip(0, 1), v[best].clip(0, 1)
+
+
+def phase_gradient(psi: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """∇φ = Im(∇ψ/ψ), shape (2, rows, columns), from ψ and its slopes; 0 where ψ vanishes."""
+    density = abs(psi) ** 2
+    current = (psi.conj() * slopes).imag
+    nonzero = density > np.finfo(density.dtype).tiny
+    gradient: np.ndarray = np.divide(current, density, out=np.zeros_like(current), where=nonzero)
+    return gradient
