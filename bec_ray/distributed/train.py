@@ -1,0 +1,243 @@
+"""The training loop on Ray Train: one TorchTrainer, with a Ray Data shard for each worker."""
+
+import os
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import pyarrow as pa
+import torch
+
+from bec_ray.core.errors import BecRayError, InputError, check_integer
+from bec_ray.core.machine import cpu_count
+from bec_ray.distributed.start import ray_session
+from bec_ray.training.loop import Progress, Shard, fit
+from bec_ray.training.run import CHECKPOINT_FILE, finished, open_run, publish
+from bec_ray.training.shards import shard_rows
+from bec_ray.training.step import Learner
+from bec_ray.training.task import Task
+
+WANDB_MODES = ("offline", "online", "disabled")
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What every worker is told."""
+
+    task: Task
+    folder: Path
+    steps: int
+    totals: dict[str, int]  # the rows of "train" and of "validation", over all workers
+    stop_at: int | None
+    wandb: str
+    steps_taken: Any  # a Ray queue that moves the driver's progress bar, or None
+
+
+def train_on_ray(
+    task: Task,
+    rows: pa.Table,
+    validation: pa.Table | None,
+    folder: str | Path,
+    *,
+    workers: int = 1,
+    cpus_per_worker: int | None = None,
+    gpu: bool = False,
+    address: str | None = None,
+    wandb: str | None = None,
+    stop_at: int | None = None,
+    max_failures: int = 2,
+    callbacks: Sequence[Any] = (),
+    progress: Progress | None = None,
+) -> Path | None:
+    """Train on `workers` workers, each with a GPU if `gpu`, or resume the run in `folder`.
+
+    The result does not depend on the number of workers, which may change between resumes. On
+    several nodes, `folder` must be on storage that they share. A lost worker restarts from the
+    last checkpoint, up to `max_failures` times. `callbacks` go to Ray Train, as Tune needs.
+
+    Returns the path of the weights, or None if the run paused at step `stop_at` before its end.
+    """
+    folder = Path(folder).absolute()
+    wandb = wandb or os.environ.get("WANDB_MODE", "offline")
+    if wandb not in WANDB_MODES:
+        raise InputError(f"wandb must be one of {', '.join(WANDB_MODES)}, got {wandb!r}.")
+    tables = {"train": rows} | ({"validation": validation} if validation else {})
+    limit = min(task.training.batch_size, *map(len, tables.values()))
+    if check_integer("workers", workers, at_least=1) > limit > 0:
+        raise InputError(
+            f"{workers} workers need a row each of every batch and of the validation data, which "
+            f"allows {limit}. Ask for fewer workers, or raise batch_size."
+        )
+    steps = open_run(task, rows, folder, stop_at)
+    if finished(folder):
+        return finished(folder)
+    with ray_session(address, cpus=max(cpu_count(), workers * (cpus_per_worker or 1))):
+        import ray.data
+        import ray.train
+        from ray.train.torch import TorchTrainer
+
+        scaling = scaling_config(workers, cpus_per_worker, gpu)
+        # Ray's own split hands rows to whichever worker asks first, which no rerun can repeat.
+        shards = {
+            f"{name}-{rank}": ray.data.from_arrow(
+                table.take(shard_rows(len(table), task.training.batch_size, rank, workers))
+            )
+            for name, table in tables.items()
+            for rank in range(workers)
+        }
+        totals = {name: len(table) for name, table in tables.items()}
+        with _relay(progress, steps) as queue, _train_settings():
+            trainer = TorchTrainer(
+                partial(_work, _Plan(task, folder, steps, totals, stop_at, wandb, queue)),
+                scaling_config=scaling,
+                datasets=shards,
+                dataset_config=ray.train.DataConfig(datasets_to_split=[]),
+                run_config=ray.train.RunConfig(
+                    name="ray",
+                    storage_path=str(folder),
+                    failure_config=ray.train.FailureConfig(max_failures=max_failures),
+                    checkpoint_config=ray.train.CheckpointConfig(num_to_keep=2),
+                    callbacks=list(callbacks),
+                    logging_config=ray.train.LoggingConfig(log_level="CRITICAL"),
+                ),
+            )
+            try:
+                trainer.fit()
+            except ray.train.WorkerGroupError as error:
+                causes = error.worker_failures.values()
+                raise next((c for c in causes if isinstance(c, BecRayError)), error) from None
+    return finished(folder)
+
+
+def scaling_config(workers: int, cpus_per_worker: int | None, gpu: bool) -> Any:
+    """What to ask Ray for, unless it could never be granted. Needs a `ray_session`.
+
+    By default CPU workers share out the smallest node's cores, and a GPU worker takes one core.
+    """
+    import ray.train
+
+    nodes = [n["Resources"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU")]
+    if cpus_per_worker is None:
+        smallest = min((int(node["CPU"]) for node in nodes), default=1)
+        per_node = -(-workers // max(len(nodes), 1))
+        cpus_per_worker = 1 if gpu else max(1, smallest // per_node)
+    wanted = {"CPU": check_integer("cpus_per_worker", cpus_per_worker, at_least=1)}
+    wanted |= {"GPU": 1} if gpu else {}
+    room = sum(int(min(node.get(r, 0) // n for r, n in wanted.items())) for node in nodes)
+    if room < workers:
+        each = " and ".join(f"{count} {resource}" for resource, count in wanted.items())
+        raise InputError(
+            f"Ray has room for {room} workers with {each} each, not {workers}. Ask for "
+            f"{'no GPU' if gpu and not room else 'less'}, or join a larger cluster with --address."
+        )
+    return ray.train.ScalingConfig(num_workers=workers, use_gpu=gpu, resources_per_worker=wanted)
+
+
+def _work(plan: _Plan) -> None:
+    import ray.train.torch
+
+    context = ray.train.get_context()
+    rank, workers = context.get_world_rank(), context.get_world_size()
+    torch.set_num_threads(int(ray.get_runtime_context().get_assigned_resources()["CPU"]))
+    learner = Learner(plan.task, plan.steps, ray.train.torch.get_device(), rank, workers)
+    if checkpoint := ray.train.get_checkpoint():
+        with checkpoint.as_directory() as saved:
+            learner.load(Path(saved, CHECKPOINT_FILE))
+    elif (plan.folder / CHECKPOINT_FILE).exists():  # a run that began without Ray
+        learner.load(plan.folder / CHECKPOINT_FILE)
+    shards = {name: Shard(_read(f"{name}-{rank}"), total) for name, total in plan.totals.items()}
+    progress = _throttled(plan.steps_taken) if plan.steps_taken is not None and rank == 0 else None
+    records = fit(
+        learner, shards["train"], shards.get("validation"), stop_at=plan.stop_at, progress=progress
+    )
+    if rank > 0:
+        for record in records:
+            ray.train.report(record)  # a barrier, which every worker must reach
+        return
+    with _open_wandb(plan) as log:
+        for record in records:
+            with tempfile.TemporaryDirectory() as saved:
+                learner.save(Path(saved, CHECKPOINT_FILE))
+                ray.train.report(record, ray.train.Checkpoint.from_directory(saved))
+            log.log(record, step=learner.step)
+            publish(learner, plan.folder)
+    publish(learner, plan.folder)  # for a run that was killed just after its last checkpoint
+
+
+def _read(name: str) -> pa.Table:
+    import ray.train
+
+    batches = ray.train.get_dataset_shard(name).iter_batches(
+        batch_size=None, batch_format="pyarrow"
+    )
+    return pa.concat_tables(batches)
+
+
+def _open_wandb(plan: _Plan) -> Any:
+    # A cluster's nodes do not have the driver's environment.
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    return wandb.init(
+        project=os.environ.get("WANDB_PROJECT", "bec-ray"),
+        name=plan.folder.name,
+        group=plan.folder.name,  # joins the parts of a resumed run
+        job_type=plan.task.kind,
+        dir=plan.folder,
+        config=plan.task.describe() | {"training": plan.task.training.to_dict()},
+        settings=wandb.Settings(mode=plan.wandb, silent=True, console="off"),
+    )
+
+
+def _throttled(queue: Any) -> Progress:
+    last = 0.0
+
+    def send(step: int, steps: int) -> None:
+        nonlocal last
+        if time.monotonic() - last > 0.5 or step == steps:
+            last = time.monotonic()
+            queue.put(step)
+
+    return send
+
+
+@contextmanager
+def _relay(progress: Progress | None, steps: int) -> Iterator[Any]:
+    """Yield a queue whose entries reach `progress` while this thread waits for the trainer."""
+    if progress is None:
+        yield None
+        return
+    from ray.util.queue import Queue
+
+    queue = Queue(actor_options={"num_cpus": 0})
+
+    def forward() -> None:
+        for step in iter(queue.get, None):
+            progress(step, steps)
+
+    thread = threading.Thread(target=forward, daemon=True)
+    thread.start()
+    try:
+        yield queue
+    finally:
+        queue.put(None)
+        thread.join()
+
+
+@contextmanager
+def _train_settings() -> Iterator[None]:
+    """Adjust Ray Train's process-wide settings for one fit, and undo its own."""
+    # A report waits until the controller has fetched the last one, by default every 2 s.
+    polling = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25"}
+    with mock.patch.dict(os.environ, polling | dict(os.environ)), ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
+        yield

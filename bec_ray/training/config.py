@@ -1,0 +1,65 @@
+"""How a model is trained, whatever the model."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from bec_ray.core.config import Config
+from bec_ray.core.errors import InputError, check_integer, check_number
+
+
+@dataclass(frozen=True)
+class TrainingConfig(Config):
+    """The optimiser, its schedule, and the length of a run.
+
+    `batch_size` counts rows over all workers. `steps`, if given, replaces `epochs`.
+    `precision="auto"` is mixed precision wherever the hardware has it, and float32 elsewhere.
+    """
+
+    epochs: int = 30
+    steps: int | None = None
+    batch_size: int = 8
+    optimiser: Literal["adam", "muon"] = "adam"
+    learning_rate: float = 1e-3
+    schedule: Literal["constant", "trapezoid", "one_cycle"] = "constant"
+    weight_decay: float = 0.0
+    clip_norm: float | None = None
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    checkpoint_every: int = 200
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("epochs", "batch_size", "checkpoint_every"):
+            check_integer(name, getattr(self, name), at_least=1)
+        check_integer("seed", self.seed)
+        check_number("learning_rate", self.learning_rate, above=0)
+        check_number("weight_decay", self.weight_decay, at_least=0)
+        if self.steps is not None:
+            check_integer("steps", self.steps, at_least=1)
+        if self.clip_norm is not None:
+            check_number("clip_norm", self.clip_norm, above=0)
+
+    def total_steps(self, rows: int) -> int:
+        """The length of a run on `rows` rows. An epoch is as many whole batches as they fill."""
+        if rows < self.batch_size:
+            raise InputError(
+                f"batch_size is {self.batch_size}, but there are only {rows} rows to train on. "
+                "Lower it, or give more data."
+            )
+        return self.steps or self.epochs * (rows // self.batch_size)
+
+    def rate_factor(self, step: int, steps: int) -> float:
+        """The share of the learning rate that step 0 ≤ `step` < `steps` takes.
+
+        "trapezoid" rises over the first 1% of the run and falls to zero over the last 70%.
+        "one_cycle" (Smith, 2018) rises from 1/25 over the first quarter and falls to zero, each
+        along half a cosine.
+        """
+        done = (step + 0.5) / steps
+        if self.schedule == "trapezoid":
+            return min(done / 0.01, 1.0, (1 - done) / 0.7)
+        if self.schedule == "one_cycle":
+            if done < 0.25:
+                return 1 - 0.96 * math.cos(math.pi / 2 * done / 0.25) ** 2
+            return math.cos(math.pi / 2 * (done - 0.25) / 0.75) ** 2
+        return 1.0

@@ -1,0 +1,119 @@
+"""A run's folder, and training in this process.
+
+run.json                 the settings and a digest of the data; a rerun must match them
+checkpoint.safetensors   the latest checkpoint (Ray Train keeps its own under ray/)
+history.csv              the losses at each checkpoint
+model.safetensors        the weights, once the last step is taken
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import torch
+
+from bec_ray.core.errors import InputError, check_integer
+from bec_ray.core.formats import make_header, parse_header
+from bec_ray.core.staging import staged
+from bec_ray.core.tables import write_csv
+from bec_ray.training.loop import Progress, Shard, fit
+from bec_ray.training.step import Learner
+from bec_ray.training.task import Task
+from bec_ray.training.weights import MODEL_FILE, save_weights
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+HISTORY_FILE = "history.csv"
+RUN_FILE = "run.json"
+
+
+def train(
+    task: Task,
+    rows: pa.Table,
+    validation: pa.Table | None,
+    folder: str | Path,
+    *,
+    device: str = "cpu",
+    stop_at: int | None = None,
+    progress: Progress | None = None,
+) -> Path | None:
+    """Train without Ray, or resume the run in `folder`.
+
+    Returns the path of the weights, or None if the run paused at step `stop_at` before its end.
+    """
+    folder = Path(folder)
+    if device.startswith("cuda") and not torch.cuda.is_available():
+        raise InputError("torch finds no GPU here. Install its CUDA build, or train on the CPU.")
+    steps = open_run(task, rows, folder, stop_at)
+    if finished(folder):
+        return finished(folder)
+    with torch.random.fork_rng(devices=[]):
+        learner = Learner(task, steps, torch.device(device))
+        if (folder / CHECKPOINT_FILE).exists():
+            learner.load(folder / CHECKPOINT_FILE)
+        held_out = Shard(validation, len(validation)) if validation else None
+        for _ in fit(learner, Shard(rows, len(rows)), held_out, stop_at=stop_at, progress=progress):
+            learner.save(folder / CHECKPOINT_FILE)
+            publish(learner, folder)
+        publish(learner, folder)  # for a run that was killed just after its last checkpoint
+    return finished(folder)
+
+
+def open_run(task: Task, rows: pa.Table, folder: Path, stop_at: int | None) -> int:
+    """Claim `folder` for this run, or check that it holds the same one. Returns its steps."""
+    if stop_at is not None:
+        check_integer("stop_at", stop_at, at_least=1)
+    steps = task.training.total_steps(len(rows))
+    training = task.training.to_dict()
+    del training["checkpoint_every"]  # which changes no result
+    settings = task.describe() | {"training": training, "data": _digest(rows)}
+    if (folder / RUN_FILE).exists():
+        stored = parse_header((folder / RUN_FILE).read_text("utf-8"), folder / RUN_FILE, "run")
+        old, new = (
+            dict(_leaves(stored["settings"])),
+            dict(_leaves(json.loads(json.dumps(settings)))),
+        )
+        if changed := [key for key in new | old if old.get(key) != new.get(key)]:
+            raise InputError(
+                f"{folder} holds a run whose {changed[0]} is {old.get(changed[0])!r}, not "
+                f"{new.get(changed[0])!r}. Repeat its settings to resume it, or use a new folder."
+            )
+    elif folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not a training run. Choose a new folder.")
+    else:
+        with staged(folder / RUN_FILE) as draft:
+            draft.write_text(make_header("run", settings=settings), "utf-8")
+    return steps
+
+
+def finished(folder: Path) -> Path | None:
+    """The weights of the run in `folder`, if it has ended."""
+    return folder / MODEL_FILE if (folder / MODEL_FILE).exists() else None
+
+
+def publish(learner: Learner, folder: Path) -> None:
+    """Write the history so far, and after the last step the weights."""
+    write_csv(pa.Table.from_pylist(learner.history), folder / HISTORY_FILE, overwrite=True)
+    if learner.step == learner.steps and not finished(folder):
+        task = learner.task
+        details = {"training": task.training.to_dict(), "losses": learner.history[-1]}
+        save_weights(
+            folder / MODEL_FILE, learner.model.state_dict(), task.kind, task.describe() | details
+        )
+
+
+def _digest(table: pa.Table) -> str:
+    digest = hashlib.sha256()
+    for batch in table.combine_chunks().to_batches(max_chunksize=1024):
+        digest.update(batch.serialize())
+    return f"{len(table)} rows, {digest.hexdigest()[:12]}"
+
+
+def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
