@@ -1,0 +1,1 @@
+"""Draw the figures of the two papers, from simulated data."""

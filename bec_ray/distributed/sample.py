@@ -1,0 +1,24 @@
+"""Sine-Gordon shots, drawn by Ray actors into a dataset."""
+
+from pathlib import Path
+
+from bec_ray.distributed.fan_out import Progress, generate_dataset
+from bec_ray.sine_gordon.dataset import KIND
+from bec_ray.sine_gordon.scan import Scan
+
+
+def sample_dataset(
+    scan: Scan,
+    out: str | Path,
+    *,
+    actors: int | None = None,
+    address: str | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+) -> None:
+    """Store the scan's shots as `out`. The rows do not depend on the number of actors."""
+    config = scan.stored_config()
+    generate_dataset(
+        scan.table, scan.tasks, out, kind=KIND, config=config, rows=scan.rows,
+        actors=actors, address=address, overwrite=overwrite, progress=progress,
+    )  # fmt: skip

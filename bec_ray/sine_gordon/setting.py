@@ -1,0 +1,91 @@
+"""One setting of the experiment: the gases, how they were prepared, and how they are imaged."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bec_ray.core.config import Config
+from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.units import BOLTZMANN, HBAR, find_species
+from bec_ray.sine_gordon.transfer import MAX_Q
+
+MAX_PIXELS = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions(Config):
+    """What stays the same when Q, λ_T or the hold time is scanned."""
+
+    pixels: int = 35
+    pixel_um: float = 2.0
+    # σ of the Gaussian point-spread function. 0 leaves pixel binning alone; None, not even that.
+    psf_um: float | None = 3.0
+    fit_noise_rad: float = 0.0  # Gaussian, independent in each pixel
+    temperature_scatter: float = 0.0  # standard deviation of ln T between shots
+    density_scatter: float = 0.0  # standard deviation of ln n between shots
+    density_drop: float = 0.0  # a parabola: the fraction by which n is lower at the picture's ends
+    solitons_per_shot: float = 0.0  # fast cooling: the mean number frozen within the picture
+    sound_um_per_ms: float = 2.0  # c = √(gn/m), which sets the pace after a quench
+
+    def __post_init__(self) -> None:
+        check_integer("pixels", self.pixels, at_least=1, at_most=MAX_PIXELS)
+        check_number("pixel_um", self.pixel_um, above=0)
+        if self.psf_um is not None:
+            check_number("psf_um", self.psf_um, at_least=0)
+        check_number("fit_noise_rad", self.fit_noise_rad, at_least=0, at_most=math.pi)
+        check_number("temperature_scatter", self.temperature_scatter, at_least=0, at_most=0.5)
+        check_number("density_scatter", self.density_scatter, at_least=0, at_most=0.5)
+        check_number("density_drop", self.density_drop, at_least=0, at_most=0.8)
+        check_number("solitons_per_shot", self.solitons_per_shot, at_least=0, at_most=20)
+        check_number("sound_um_per_ms", self.sound_um_per_ms, above=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting(Conditions):
+    """A thermal state; with `solitons_per_shot`, a fast-cooled one; with `hold_ms`, a quench.
+
+    Q and λ_T are the values at the centre of the gas, in the median shot. In a quench they are
+    those of the final coupling at the initial temperature.
+    """
+
+    q: float
+    lambda_t_um: float = 25.0
+    hold_ms: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("q", self.q, at_least=0, at_most=MAX_Q)
+        check_number("lambda_t_um", self.lambda_t_um, above=0)
+        if self.solitons_per_shot and self.q == 0:
+            raise InputError("Solitons need tunnel coupling. Give q above 0, or no solitons.")
+        if self.hold_ms is not None:
+            check_number("hold_ms", self.hold_ms, at_least=0)
+            if self.solitons_per_shot or self.density_drop:
+                raise InputError(
+                    "A quench starts from a uniform, uncoupled gas. With hold_ms, leave out "
+                    "solitons_per_shot and density_drop."
+                )
+
+
+class Scales(NamedTuple):
+    q: float
+    lambda_t_um: float
+
+
+def from_lab(
+    *, tunnel_hz: float, density_per_um: float, temperature_nk: float, species: str = "Rb87"
+) -> Scales:
+    """Q = λ_T / l_J and λ_T = 2ħ²n / (m k_B T), with l_J = √(ħ / 4mJ).
+
+    `tunnel_hz` is J/2π, and `density_per_um` the linear density n of one of the two gases.
+
+    >>> q, lambda_t_um = from_lab(tunnel_hz=0.5, density_per_um=100, temperature_nk=45)
+    >>> round(q, 1), round(lambda_t_um, 1)
+    (3.3, 24.8)
+    """
+    tunnel = 2 * math.pi * check_number("tunnel_hz", tunnel_hz, at_least=0)
+    density = 1e6 * check_number("density_per_um", density_per_um, above=0)
+    temperature = 1e-9 * check_number("temperature_nk", temperature_nk, above=0)
+    mass = find_species(species).mass_kg
+    lambda_t = 2 * HBAR**2 * density / (mass * BOLTZMANN * temperature)
+    return Scales(lambda_t * math.sqrt(4 * mass * tunnel / HBAR), 1e6 * lambda_t)
