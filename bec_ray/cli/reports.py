@@ -4,6 +4,9 @@ from pathlib import Path
 
 from bec_ray.pgpe import SimulationConfig, summarise
 from bec_ray.pgpe.snapshots import read_ensemble
+from bec_ray.phase.benchmark import Case
+from bec_ray.phase.result import CHARGE_NOTE, Reconstruction
+from bec_ray.phase.scores import fidelity
 
 _ENSEMBLE_ROWS = 500  # enough for two figures of each observable
 
@@ -25,3 +28,16 @@ def print_ensembles(dataset: Path, config: SimulationConfig) -> None:
             f"{state.temperature:10.1f} {nanokelvin:>8} {state.condensate_fraction:11.2f} "
             f"{state.top_occupation:20.1f}{note}"
         )
+
+
+def print_scores(cases: list[Case], results: list[Reconstruction]) -> None:
+    """Each result against the truth that its image was made from."""
+    print("row  verdict       fidelity  vortices  recall  precision  colouring")
+    for case, result in zip(cases, results, strict=True):
+        counts = case.count(result.vortices)
+        print(
+            f"{case.snapshot.row:3}  {result.verdict:12} {fidelity(result.psi, case.psi):9.6f} "
+            f"{counts.true:9} {counts.recall:7.3f} {counts.precision:10.3f} "
+            f"{counts.colouring:10.3f}"
+        )
+    print(CHARGE_NOTE)

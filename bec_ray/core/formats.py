@@ -12,7 +12,7 @@ FORMAT_VERSION = 1
 def make_header(kind: str, **details: Any) -> str:
     """JSON text that says what a stored thing is, which format it has, and what made it."""
     header = {"kind": kind, "format_version": FORMAT_VERSION, "bec_ray": version("bec-ray")}
-    return json.dumps(header | details, indent=1)
+    return json.dumps(header | details, indent=1, default=_plain)
 
 
 def parse_header(text: str, source: object, kind: str | None = None) -> dict[str, Any]:
@@ -30,3 +30,8 @@ def parse_header(text: str, source: object, kind: str | None = None) -> dict[str
             f"{FORMAT_VERSION}. Upgrade bec-ray."
         )
     return header
+
+
+def _plain(value: Any) -> Any:
+    """numpy values and paths, as JSON can hold them."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -20,7 +20,7 @@ Verdict = Literal["certified", "estimated", "undetermined"]
 CHARGE_NOTE = "Charges are relative within a shot: all may be reversed together."
 _KIND = "reconstruction"
 _ARRAYS = ("image", "psi", "phase_gradient")
-_SETTINGS = ("method", "pixel_x0", "pixel_um", "centre", "details")
+_IN_HEADER = ("method", "pixel_x0", "pixel_um", "centre", "details", "settings")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +40,7 @@ class Reconstruction:
         pixel_x0, pixel_um: the pixel size; the second is None unless lab units were given.
         centre: the trap's centre as (column, row), if it was found.
         details: what else the method measured, such as the background and the cutoff.
+        settings: the keywords of the call that made it.
     """
 
     image: np.ndarray
@@ -53,6 +54,7 @@ class Reconstruction:
     pixel_um: float | None = None
     centre: tuple[float, float] | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def undetermined(cls, image: np.ndarray, reason: str, method: str, pixel_x0: float) -> Self:
@@ -80,7 +82,7 @@ class Reconstruction:
             "verdict": self.verdict,
             "reason": self.reason,
             "header": make_header(
-                _KIND, note=CHARGE_NOTE, **{name: getattr(self, name) for name in _SETTINGS}
+                _KIND, note=CHARGE_NOTE, **{name: getattr(self, name) for name in _IN_HEADER}
             ),
         }
         with staged(path, overwrite=overwrite) as draft, draft.open("wb") as file:
@@ -88,17 +90,25 @@ class Reconstruction:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        try:
-            with np.lib.npyio.NpzFile(Path(path).open("rb"), own_fid=True) as stored:
-                values: dict[str, Any] = dict(stored)
-            header = parse_header(str(values["header"]), path, _KIND)
-        except (zipfile.BadZipFile, KeyError):
-            raise InputError(f"{path} is not a reconstruction that bec-ray saved.") from None
-        vortices = values["vortices"]
-        header["centre"] = header["centre"] and tuple(header["centre"])
-        return cls(
-            vortices=pa.table({name: vortices[name].copy() for name in vortices.dtype.names}),
-            **{name: values[name] for name in _ARRAYS},
-            **{name: values[name].item() for name in ("verdict", "reason")},
-            **{name: header[name] for name in _SETTINGS},
-        )
+        return cls(**_read(path, _ARRAYS))
+
+    @staticmethod
+    def peek(path: str | Path) -> tuple[pa.Table, dict[str, str]]:
+        """A stored result's vortices, and its verdict, method and reason, without its images."""
+        values = _read(path, ())
+        return values["vortices"], {name: values[name] for name in ("verdict", "method", "reason")}
+
+
+def _read(path: str | Path, arrays: tuple[str, ...]) -> dict[str, Any]:
+    try:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+            header, vortices = str(stored["header"]), stored["vortices"]
+            values: dict[str, Any] = {name: stored[name] for name in arrays}
+            values |= {name: str(stored[name]) for name in ("verdict", "reason")}
+    except (zipfile.BadZipFile, KeyError, ValueError):
+        raise InputError(f"{path} is not a reconstruction that bec-ray saved.") from None
+    found = parse_header(header, path, _KIND)
+    values |= {name: found[name] for name in _IN_HEADER}
+    values["centre"] = values["centre"] and tuple(values["centre"])
+    values["vortices"] = pa.table({n: vortices[n].copy() for n in vortices.dtype.names or ()})
+    return values

@@ -1,0 +1,42 @@
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from bec_ray.cli.options import Address, Seed
+
+
+def demo(
+    out: Annotated[
+        Path | None, Option(help="A new folder.  [default: out/demo, then out/demo-2, ...]")
+    ] = None,
+    seed: Seed = None,
+    address: Address = None,
+) -> None:
+    """Simulate a thermal gas on Ray, reconstruct it from its density, and score the result."""
+    from bec_ray import pgpe
+    from bec_ray.cli.progress import progress_bar
+    from bec_ray.cli.reports import print_ensembles, print_scores
+    from bec_ray.distributed.simulate import simulate
+    from bec_ray.phase.benchmark import PIXEL_X0, make_cases
+    from bec_ray.phase.reconstruct import reconstruct
+    from bec_ray.plots.style import save_figure
+
+    folders = (Path("out", f"demo-{n}" if n > 1 else "demo") for n in count(1))
+    out = out or next(folder for folder in folders if not folder.exists())
+    config = pgpe.SimulationConfig(
+        trajectories=2, samples=20, settle_periods=10, sample_periods=10, e_cut=38, seed=seed or 0
+    )
+    print("Simulating 15,000 rubidium atoms in a 2D trap, on Ray.", flush=True)
+    with progress_bar("Simulating") as progress:
+        simulate(config, out / "snapshots", address=address, progress=progress)
+    print_ensembles(out / "snapshots", config)
+
+    print("\nReconstructing from the density alone, with a random background added.", flush=True)
+    cases = make_cases(pgpe.read_snapshots(out / "snapshots"), background=True)[4::5]
+    results = [reconstruct(case.image, pixel_x0=PIXEL_X0) for case in cases]
+    print_scores(cases, results)
+    results[0].save(out / "demo.npz")
+    save_figure(results[0].plot("Simulated gas, E = 23"), out / "demo.png")
+    print(f"\nThe picture is {out / 'demo.png'}")

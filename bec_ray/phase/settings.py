@@ -1,0 +1,53 @@
+"""The settings of a reconstruction, in oscillator or laboratory units."""
+
+from dataclasses import dataclass
+
+from bec_ray.core.config import Config
+from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.units import oscillator_length_um
+from bec_ray.imaging.camera import Camera
+
+METHODS = ("auto", "wave")
+
+
+@dataclass(frozen=True)
+class ReconstructionConfig(Config):
+    """The keywords of `bec_ray.reconstruct`, which describes them."""
+
+    pixel_x0: float | None = None
+    pixel_um: float | None = None
+    trap_hz: float | None = None
+    tof_ms: float | None = None
+    species: str = "Rb87"
+    psf_x0: float | None = None
+    psf_um: float | None = None
+    method: str = "auto"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"method must be one of {', '.join(METHODS)}, got {self.method!r}.")
+        check_integer("seed", self.seed)
+        if (self.pixel_x0 is None) == (self.pixel_um is None):
+            raise InputError(
+                "Give the pixel size once: as pixel_x0, or as pixel_um with trap_hz and tof_ms."
+            )
+        if self.psf_x0 is not None and self.psf_um is not None:
+            raise InputError("Give the blur once: as psf_x0 or as psf_um.")
+        if self.pixel_um is not None and self.tof_ms is None:
+            raise InputError("pixel_um needs tof_ms, the time of flight: 0 in the trap.")
+        if self.tof_ms is not None:
+            check_number("tof_ms", self.tof_ms, at_least=0)
+        self.camera()
+
+    def camera(self) -> Camera:
+        pixel_x0 = self._in_x0("pixel_um") if self.pixel_x0 is None else self.pixel_x0
+        psf_x0 = (self.psf_x0 or 0.0) if self.psf_um is None else self._in_x0("psf_um")
+        return Camera(pixel_x0, psf_x0)
+
+    def _in_x0(self, name: str) -> float:
+        if self.trap_hz is None:
+            raise InputError(f"{name} needs trap_hz, the trap's radial frequency.")
+        value = getattr(self, name)
+        length = check_number(name, value, at_least=0, above=0 if name == "pixel_um" else None)
+        return length / oscillator_length_um(self.trap_hz, self.species)
