@@ -9,6 +9,13 @@ from bec_ray.sine_gordon.row_fit import AMPLITUDE, BACKGROUND, CENTRE, WAVENUMBE
 MIN_KW = 3.0  # below this k w, about one fringe across the cloud, fringes pass for the envelope
 
 
+def mean_known(values: np.ndarray, axis: int = -1) -> np.ndarray:
+    """The mean of what is not NaN, without numpy's warning where that is nothing."""
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.sum(values, axis=axis, where=known) / known.sum(axis=axis)
+
+
 def normalise(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Pictures (shots, rows, columns) as (values − level)/scale, with NaN for padding.
 
@@ -26,7 +33,7 @@ def normalise(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
                 (low[side] == edge) & (high[side] == edge), axis=1
             )
         np.copyto(values, np.nan, where=padding[:, None, :])
-    profile = _mean_profile(values)
+    profile = mean_known(_without_spikes(values), axis=1)
     level = np.fmin.reduce(profile, axis=1)
     scale = np.fmax.reduce(profile, axis=1) - level
     scale[~(scale > 0)] = 1.0
@@ -37,10 +44,13 @@ def normalise(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def find_starts(pictures: np.ndarray) -> np.ndarray:
     """Starting parameters (shots, 7) for normalised pictures: the envelope, and the wavenumber."""
-    x = np.arange(pictures.shape[2])
-    profile = _mean_profile(pictures)
+    x, pictures = np.arange(pictures.shape[2]), _without_spikes(pictures)
+    profile = mean_known(pictures, axis=1)
     # Moments of the part well above the background, so that a wide empty frame adds nothing.
-    weight = np.fmax(profile - 0.25, 0) + 1e-12
+    # The profile's zero is its lowest point, about 3σ below the background.
+    halves = mean_known(pictures[:, ::2], axis=1) - mean_known(pictures[:, 1::2], axis=1)
+    noise = np.sqrt(mean_known(halves**2))[:, None] / 2
+    weight = np.fmax(profile - np.fmax(0.25, np.minimum(7 * noise, 0.7)), 0) + 1e-12
     weight /= weight.sum(axis=1, keepdims=True)
     starts = np.zeros((len(pictures), 7))
     starts[:, CENTRE] = weight @ x
@@ -59,10 +69,16 @@ def find_starts(pictures: np.ndarray) -> np.ndarray:
     return starts
 
 
-def _mean_profile(pictures: np.ndarray) -> np.ndarray:
-    known = ~np.isnan(pictures)
-    with np.errstate(invalid="ignore"):
-        return np.sum(pictures, axis=1, where=known) / known.sum(axis=1)
+def _without_spikes(pictures: np.ndarray) -> np.ndarray:
+    """Clip to the third most extreme row, so that a hot pixel costs its row and not the picture."""
+    if pictures.shape[1] < 8:
+        return pictures
+    low = np.sort(np.fmin.reduce(pictures, axis=2))[:, 2]
+    high = -np.sort(-np.fmax.reduce(pictures, axis=2))[:, 2]
+    usable = (low < high)[:, None, None]
+    return pictures.clip(
+        np.where(usable, low[:, None, None], -np.inf), np.where(usable, high[:, None, None], np.inf)
+    )
 
 
 def _wavenumber(pictures: np.ndarray, starts: np.ndarray) -> np.ndarray:

@@ -9,8 +9,8 @@ import numpy as np
 
 from bec_ray.core.errors import InputError, check_number
 from bec_ray.sine_gordon import row_fit as column
-from bec_ray.sine_gordon.fringe_search import MIN_KW, find_starts, normalise
-from bec_ray.sine_gordon.phases import has_jump, unwrap, wrap
+from bec_ray.sine_gordon.fringe_search import MIN_KW, find_starts, mean_known, normalise
+from bec_ray.sine_gordon.phases import has_jump, real_array, unwrap, wrap
 
 MAX_PHASE_ERROR = 0.25  # rad. A fringe below 4σ is one that noise alone can imitate.
 CHUNK = 2**17  # pixels fitted at a time, which keeps the search's arrays in cache
@@ -54,7 +54,7 @@ class Fringes:
     @property
     def circular_mean(self) -> complex:
         """⟨exp iφ⟩. For coupled gases its angle should be 0; an offset lowers ⟨cos φ⟩, and so Q."""
-        return complex(_mean_known(np.exp(1j * self.phase).ravel()))
+        return complex(mean_known(np.exp(1j * self.phase).ravel()))
 
     def model(self, columns: int, shot: int = 0) -> np.ndarray:
         """One shot's fitted picture, (rows, columns)."""
@@ -102,7 +102,7 @@ class Fringes:
         if fitted.sum() < 10:
             return []
         warnings = []
-        means = _mean_known(np.exp(1j * self.phase[fitted]))
+        means = mean_known(np.exp(1j * self.phase[fitted]))
         offset = np.angle(means.mean())
         error = np.std((means * np.exp(-1j * offset)).imag) / math.sqrt(len(means))
         if abs(offset) > 0.1 and abs(means.mean()) * min(abs(offset), 1) > 4 * error:
@@ -110,7 +110,7 @@ class Fringes:
                 f"The phases are offset by {offset:+.2f} rad, which would bias Q. Check the "
                 "origin (--origin), and the balance of the two wells."
             )
-        centres = _mean_known(self.centre[fitted] - self.origin[fitted, None])
+        centres = mean_known(self.centre[fitted] - self.origin[fitted, None])
         wander = 2 * np.pi * np.std(centres) * self.pixel_um / period_um
         if wander > 0.3:
             warnings.append(
@@ -148,18 +148,13 @@ def check_options(pixel_um: float, origin: str | float, columns: float = math.in
 
 
 def check_pictures(pictures: object, name: str = "pictures") -> np.ndarray:
-    try:
-        array = np.asanyarray(pictures)
-    except ValueError:
-        raise InputError(f"{name} differ in shape. Crop them all alike.") from None
-    if array.dtype.kind not in "iuf":
-        raise InputError(f"{name} must hold real numbers, got {array.dtype}.")
+    array = real_array(pictures, name)
     if array.ndim not in (2, 3) or array.size == 0 or array.shape[-1] < column.MIN_COLUMNS:
         raise InputError(
             f"{name} must have shape (rows, columns) or (shots, rows, columns), with at least "
             f"{column.MIN_COLUMNS} columns across the fringes; got {array.shape}."
         )
-    return np.ma.filled(array.astype(float), np.nan) if np.ma.isMaskedArray(array) else array
+    return array
 
 
 def fit_stack(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -182,13 +177,7 @@ def assemble(
 ) -> Fringes:
     """Join the results of `fit_stack`, and carry every phase to the origin."""
     fits, reference = (np.concatenate(parts) for parts in zip(*stacks, strict=True))
-    centre = fits[..., column.CENTRE]
-    # Bright rows locate the cloud best.
-    weight = fits[..., column.AMPLITUDE] ** 2
-    with np.errstate(invalid="ignore"):
-        origins = np.nansum(weight * centre, axis=1) / np.nansum(weight, axis=1)
-    if origin != "shot":
-        origins[:] = _mean_known(origins) if origin == "ensemble" else origin
+    origins = _origins(fits, origin)
     shift = (origins - reference)[:, None]
     k, cosine, sine = (
         fits[..., index] for index in (column.WAVENUMBER, column.COSINE, column.SINE)
@@ -200,13 +189,28 @@ def assemble(
         "period_um": 2 * np.pi * pixel_um / k,
         "amplitude": fits[..., column.AMPLITUDE],
         "background": fits[..., column.BACKGROUND],
-        "centre": centre,
+        "centre": fits[..., column.CENTRE],
         "width_um": fits[..., column.WIDTH] * pixel_um,
         "r_squared": fits[..., column.R_SQUARED],
         "origin": origins,
     }
     kept = {name: values[0] if single else values for name, values in arrays.items()}
     return Fringes(**kept, pixel_um=float(pixel_um))
+
+
+def _origins(fits: np.ndarray, origin: str | float) -> np.ndarray:
+    if not isinstance(origin, str):
+        return np.full(len(fits), float(origin))
+    # Bright rows locate the cloud best.
+    weight = fits[..., column.AMPLITUDE] ** 2
+    centres = mean_known(weight * fits[..., column.CENTRE]) / mean_known(weight)
+    rows = np.sum(~np.isnan(weight), axis=1)
+    if origin == "shot" or not rows.any():
+        return centres
+    # One picture of something else must not shift the phase of all the others.
+    usual = np.quantile(centres[rows > 0], 0.5, weights=rows[rows > 0], method="inverted_cdf")
+    near = np.abs(centres - usual) < np.nanmedian(fits[..., column.WIDTH])
+    return np.full(len(fits), np.average(centres[near], weights=rows[near]))
 
 
 def _trustworthy(fits: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -220,6 +224,7 @@ def _trustworthy(fits: np.ndarray, starts: np.ndarray) -> np.ndarray:
         & (k * width > MIN_KW)
         & (k < np.pi)
         & (np.abs(k - starts[..., column.WAVENUMBER]) < 0.3 * k)
+        & (width < 4 * starts[..., column.WIDTH])
         & (np.abs(moved) < starts[..., column.WIDTH])
     )
 
@@ -234,9 +239,3 @@ def _phase_error(fits: np.ndarray, shift: np.ndarray) -> np.ndarray:
     """The error of φ + k · shift."""
     slope = 2 * fits[..., column.COVARIANCE] + shift * fits[..., column.WAVENUMBER_VARIANCE]
     return np.sqrt(np.abs(fits[..., column.PHASE_VARIANCE] + shift * slope))
-
-
-def _mean_known(values: np.ndarray) -> np.ndarray:
-    """The mean over the last axis, without numpy's warning where every value is NaN."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return np.nansum(values, axis=-1) / np.sum(~np.isnan(values), axis=-1)

@@ -86,7 +86,8 @@ def _products(data: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """Each group's sum of d_i d_j d_k d_l, for each row (i, j, k, l) of `factors`."""
     result = np.zeros((len(factors), data.shape[2]), np.float32)
     for start in range(0, len(factors), 32):  # few enough sums to stay in cache
-        for slab in data:
+        for layer in range(len(data)):
+            slab = data[layer]  # indexing keeps it contiguous for numba; iterating does not
             for index in range(start, min(start + 32, len(factors))):
                 i, j, k, m = factors[index]
                 a, b, c, d, total = slab[i], slab[j], slab[k], slab[m], result[index]

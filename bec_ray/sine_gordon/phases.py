@@ -15,20 +15,26 @@ def wrap(phase: np.ndarray) -> np.ndarray:
     return phase - 2 * np.pi * np.rint(phase / (2 * np.pi))
 
 
+def real_array(values: object, name: str) -> np.ndarray:
+    """A user's shots as one array of real numbers, with NaN for masked values."""
+    try:
+        array = np.asanyarray(values)
+    except ValueError:
+        raise InputError(f"{name} differ in shape from shot to shot. Crop them alike.") from None
+    if array.dtype.kind not in "iuf":
+        raise InputError(f"{name} must hold real numbers, got {array.dtype}.")
+    return np.ma.filled(array.astype(float), np.nan) if np.ma.isMaskedArray(array) else array
+
+
 def as_phases(values: object, name: str = "phases") -> np.ndarray:
     """Check a user's phases, wrapped or not, and return them as `unwrap` does.
 
     One shot may be 1D. NaN, infinite and masked values become NaN, which marks a missing pixel.
     """
-    try:
-        array = np.asanyarray(values)
-    except ValueError:
-        raise InputError(f"{name} has shots of different lengths. Crop them to one.") from None
-    if array.dtype.kind not in "iuf":
-        raise InputError(f"{name} must hold real angles in radians, got {array.dtype}.")
+    array = real_array(values, name)
     if array.ndim not in (1, 2) or array.size == 0:
         raise InputError(f"{name} must have shape (shots, pixels), got {array.shape}.")
-    phases = np.atleast_2d(np.asarray(np.ma.filled(array.astype(np.float64), np.nan)))
+    phases = np.array(array, np.float64, ndmin=2)
     finite = np.isfinite(phases)
     if not finite.any():
         raise InputError(f"{name} holds no finite value. Check that the fringe fits succeeded.")

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from bec_ray.core.errors import InputError, check_integer
+from bec_ray.core.units import find_species
 from bec_ray.sine_gordon.dataset import phase_table
 from bec_ray.sine_gordon.fields import BLOCK, grid_for
 from bec_ray.sine_gordon.sampler import simulate
@@ -43,6 +44,7 @@ class Scan(Conditions):
     def __post_init__(self) -> None:
         check_integer("shots", self.shots, at_least=1)
         check_integer("seed", self.seed)
+        find_species(self.species)
         for setting in self.settings:
             grid_for(setting)
         if self.rows > MAX_ROWS:

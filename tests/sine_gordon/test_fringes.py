@@ -153,6 +153,12 @@ def test_origins_and_the_warnings_that_point_to_them():
     assert "would bias Q" not in sg.fit_fringes(render(sg.sample(0, shots=40)), 2.0).summary()
 
 
+def test_a_stray_picture_does_not_move_the_origin():
+    pictures = render(PHASES[:10], columns=201)
+    pictures[4] = np.roll(pictures[4], 60, axis=1)
+    assert sg.fit_fringes(pictures, 2.0).origin == pytest.approx(100, abs=0.05)
+
+
 def test_bad_rows_are_flagged_and_spoil_nothing():
     phases = np.tile(np.linspace(-6, 6, 35), (3, 1))
     pictures = render(phases)
@@ -164,6 +170,23 @@ def test_bad_rows_are_flagged_and_spoil_nothing():
     assert fringes.flagged.tolist() == [True, True, False]
     assert np.nanmax(np.abs(fringes.phase - phases)) < 0.1
     assert "Faint rows: 38" in fringes.summary()
+
+
+@pytest.mark.parametrize("column", [3, 33])
+def test_a_hot_pixel_costs_only_its_row(column):
+    picture = render(PHASES[0])
+    picture[9, column] = 500
+    fringes = sg.fit_fringes(picture, 2.0)
+    assert np.flatnonzero(fringes.faint).tolist() == [9]
+    assert np.nanmax(np.abs(fringes.phase - PHASES[0])) < 0.1
+
+
+def test_a_small_cloud_is_found_in_a_large_noisy_frame():
+    frames = np.random.default_rng(0).normal(3, 0.15, (4, 200, 600))
+    frames[:, 60:95, 100:201] += render(PHASES[:4], noise=0, columns=101)
+    fringes = sg.fit_fringes(frames, 2.0)
+    assert np.abs(sg.wrap(fringes.phase[:, 60:95] - PHASES[:4])).max() < 0.3
+    assert np.delete(fringes.faint, np.s_[60:95], axis=1).mean() > 0.99
 
 
 @pytest.mark.parametrize("amplitude", [0.0, 1.0])

@@ -138,8 +138,8 @@ def test_coherences_beyond_the_range_give_open_ends():
     [
         (lambda: sg.coherence_factor(PHASES[0]), "at least 2 shots"),
         (lambda: sg.coherence_factor(np.full((3, 4), np.nan)), "no finite value"),
-        (lambda: sg.coherence_factor(np.exp(1j * PHASES)), "real angles"),
-        (lambda: sg.coherence_factor([[1.0, 2.0], [1.0]]), "different lengths"),
+        (lambda: sg.coherence_factor(np.exp(1j * PHASES)), "real numbers"),
+        (lambda: sg.coherence_factor([[1.0, 2.0], [1.0]]), "differ in shape"),
         (lambda: sg.increments(PHASES, 12), "at most 11"),
         (lambda: sg.fourth_moment(sg.wrap(PHASES.T)), "2 to 128 pixels"),
     ],
