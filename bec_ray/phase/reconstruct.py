@@ -1,6 +1,7 @@
 """The main job: a density image in, its field and signed vortices out."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +24,8 @@ def reconstruct(
     psf_x0: float | None = None,
     psf_um: float | None = None,
     method: str = "auto",
+    model: str | Path | None = None,
+    colouring: str | None = None,
     weights: ArrayLike | None = None,
     seed: int = 0,
 ) -> Reconstruction:
@@ -36,7 +39,9 @@ def reconstruct(
             radial trap frequency, and `tof_ms`, the time of flight (0 in the trap).
         species: the isotope, for lab units.
         psf_x0, psf_um: the standard deviation of a Gaussian blur, if there is one.
-        method: "wave" fits the whole field; "auto" chooses.
+        method: "wave" fits the whole field; "networks" predicts it; "auto" chooses.
+        model: trained weights for the networks, in place of those that the package ships.
+        colouring: how the networks' signs are found: "products", or the paper's "watershed".
         weights: each pixel's inverse variance, up to a factor; 0 ignores it.
         seed: seeds the search, so that a call can be repeated exactly.
 
@@ -52,6 +57,8 @@ def reconstruct(
         psf_x0=psf_x0,
         psf_um=psf_um,
         method=method,
+        model=None if model is None else str(model),
+        colouring=colouring,
         seed=seed,
     )
     density, camera = as_image(image), config.camera()
@@ -62,6 +69,12 @@ def reconstruct(
     elif usable is not None and not usable.any():
         reason = "No pixel is usable: all are NaN, masked or of weight 0."
         result = Reconstruction.undetermined(density, reason, method, camera.pixel_x0)
+    elif method == "networks":
+        from bec_ray.phase.networks.method import apply_networks  # torch is slow to import
+
+        known = density if usable is None else np.where(usable > 0, density, np.nan)
+        result = apply_networks(known, camera, model=model, colouring=colouring, seed=seed)
+        result = replace(result, image=density)
     else:
         result = fit_wave(density, usable, camera, seed)
     return replace(result, pixel_um=pixel_um, settings=config.to_dict())

@@ -7,7 +7,7 @@ from bec_ray.core.errors import InputError, check_integer, check_number
 from bec_ray.core.units import oscillator_length_um
 from bec_ray.imaging.camera import Camera
 
-METHODS = ("auto", "wave")
+METHODS = ("auto", "networks", "wave")
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,15 @@ class ReconstructionConfig(Config):
     psf_x0: float | None = None
     psf_um: float | None = None
     method: str = "auto"
+    model: str | None = None
+    colouring: str | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"method must be one of {', '.join(METHODS)}, got {self.method!r}.")
+        if self.method != "networks" and (self.model or self.colouring):
+            raise InputError('model and colouring are settings of method "networks". Choose it.')
         check_integer("seed", self.seed)
         if (self.pixel_x0 is None) == (self.pixel_um is None):
             raise InputError(
@@ -44,6 +48,14 @@ class ReconstructionConfig(Config):
         pixel_x0 = self._in_x0("pixel_um") if self.pixel_x0 is None else self.pixel_x0
         psf_x0 = (self.psf_x0 or 0.0) if self.psf_um is None else self._in_x0("psf_um")
         return Camera(pixel_x0, psf_x0)
+
+    def check_model(self) -> None:
+        """Refuse weights that cannot be used now, before a batch fails on them shot by shot."""
+        if self.method == "networks":
+            from bec_ray.phase.networks.method import choose_colouring
+            from bec_ray.phase.networks.model import load_model
+
+            choose_colouring(load_model(self.model), self.colouring)
 
     def _in_x0(self, name: str) -> float:
         if self.trap_hz is None:

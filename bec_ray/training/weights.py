@@ -29,11 +29,17 @@ def save_weights(
         draft.write_bytes(save(plain, {"bec_ray": make_header(kind, **details)}))
 
 
-def load_weights(path: str | Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The tensors and the header's details, from a file or from the folder of a finished run."""
+def weights_file(path: str | Path) -> Path:
+    """`path` if it is a file, or the weights of the finished run in that folder."""
     path = Path(path) / MODEL_FILE if Path(path).is_dir() else Path(path)
     if not path.is_file():
         raise InputError(f"{path} does not exist. Give a weights file, or a finished run's folder.")
+    return path
+
+
+def load_weights(path: str | Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The tensors and the header's details, from a file or from the folder of a finished run."""
+    path = weights_file(path)
     try:
         with safe_open(path, "pt") as file:
             header = parse_header((file.metadata() or {})["bec_ray"], path, kind)

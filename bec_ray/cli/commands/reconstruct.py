@@ -8,6 +8,9 @@ from typer import Argument, Exit, Option
 
 from bec_ray.cli.options import Actors, Address, ConfigFile, Overwrite, Seed
 
+Model = Annotated[Path | None, Option(help="Weights for the networks.  [default: the package's]")]
+Colouring = Annotated[str | None, Option(help="For the networks: products or watershed.")]
+
 
 def reconstruct(
     inputs: Annotated[
@@ -24,7 +27,9 @@ def reconstruct(
     species: Annotated[str | None, Option(help="The isotope.  [default: Rb87]")] = None,
     psf_x0: Annotated[float | None, Option(help="Gaussian blur σ in oscillator lengths.")] = None,
     psf_um: Annotated[float | None, Option(help="Gaussian blur σ at the atoms.")] = None,
-    method: Annotated[str | None, Option(help="auto or wave.  [default: auto]")] = None,
+    method: Annotated[str | None, Option(help="auto, wave or networks.  [default: auto]")] = None,
+    model: Model = None,
+    colouring: Colouring = None,
     seed: Seed = None,
     pictures: Annotated[bool, Option(help="Draw a picture of each shot.")] = True,
     config: ConfigFile = None,
@@ -58,8 +63,11 @@ def reconstruct(
         psf_x0=psf_x0,
         psf_um=psf_um,
         method=method,
+        model=model and str(model.absolute()),
+        colouring=colouring,
         seed=seed,
     )
+    settings.check_model()
     if any(simulated) and (settings.pixel_x0 != PIXEL_X0 or settings.camera().psf_x0):
         raise InputError(
             f"A dataset is imaged at --pixel-x0 {PIXEL_X0} with no blur. Leave those settings out."

@@ -1,0 +1,68 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from bec_ray.cli import options
+from bec_ray.cli.commands.reconstruct import Colouring, Model
+
+_COLUMNS = (
+    "energy  images  undetermined  recall  precision  colouring  |Δ∇φ|²   |∇φ|²  fidelity  CPU s"
+)
+_LINE = (
+    "{energy:>6} {images:7} {undetermined:13} {recall:7.3f} {precision:10.3f} {colouring:10.3f} "
+    "{gradient_error:7.2f} {gradient_square:7.2f} {fidelity:9.4f} {cpu_seconds:6.2f}"
+)
+
+
+def evaluate(
+    dataset: Annotated[Path, Argument(help="A dataset from `bec-ray simulate`.")],
+    out: Annotated[Path, Option(help="The scores to write: Parquet, with a row for each image.")],
+    method: Annotated[str, Option(help="Any method of `bec-ray reconstruct`.")] = "auto",
+    model: Model = None,
+    colouring: Colouring = None,
+    background: Annotated[bool, Option(help="Add a uniform background to each image.")] = True,
+    energy: Annotated[
+        list[float] | None, Option(help="Score only this energy; repeat for several.")
+    ] = None,
+    per_energy: Annotated[int | None, Option(help="Score only so many images of each.")] = None,
+    seed: options.Seed = None,
+    actors: options.Actors = None,
+    address: options.Address = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Score a method against the truth, on the benchmark images of a simulated dataset."""
+    from bec_ray.cli.progress import progress_bar
+    from bec_ray.core.datasets import read_dataset
+    from bec_ray.distributed import evaluate as scoring
+    from bec_ray.phase.benchmark import PIXEL_X0
+    from bec_ray.phase.settings import ReconstructionConfig
+
+    settings = ReconstructionConfig.load(
+        None,
+        pixel_x0=PIXEL_X0,
+        method=method,
+        model=model and str(model.absolute()),
+        colouring=colouring,
+        seed=seed,
+    )
+    settings.check_model()
+    with progress_bar("Scoring") as progress:
+        scoring.evaluate(
+            dataset,
+            out,
+            settings,
+            background=background,
+            energies=energy,
+            per_energy=per_energy,
+            actors=actors,
+            address=address,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    scores = read_dataset(out, scoring.KIND)
+    print(_COLUMNS)
+    for row in scoring.pool_by_energy(scores).to_pylist():
+        print(_LINE.format(**row | {"energy": f"{row['energy']:g}"}))
+    print(_LINE.format(energy="all", **scoring.pool(scores)))
+    print(f"Simulated images. Fidelity and time are medians. Each image's scores are in {out}.")

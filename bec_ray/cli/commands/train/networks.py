@@ -1,0 +1,48 @@
+import dataclasses
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from bec_ray.cli import options
+from bec_ray.cli.commands import train
+
+
+def networks(
+    dataset: Annotated[Path, Argument(help="A dataset from `bec-ray simulate`.")],
+    out: train.Out,
+    config: options.ConfigFile = None,
+    preset: Annotated[
+        str | None, Option(help="compact, paper or tiny.  [default: compact]")
+    ] = None,
+    start_from: Annotated[Path | None, Option(help="Weights to fine-tune.")] = None,
+    steps: train.Steps = None,
+    stop_at: train.StopAt = None,
+    seed: options.Seed = None,
+    workers: train.Workers = 1,
+    cpus_per_worker: train.CpusPerWorker = None,
+    gpu: train.Gpu = False,
+    address: options.Address = None,
+    no_ray: train.NoRay = False,
+    wandb: train.Wandb = None,
+) -> None:
+    """Train the networks that find the flow and vortices in a density image."""
+    from bec_ray.phase.networks.config import NetworksConfig
+    from bec_ray.phase.networks.task import prepare_task
+
+    settings = NetworksConfig.load(config, preset=preset)
+    changes = {
+        name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None
+    }
+    training = settings.training.from_dict(settings.training.to_dict() | changes)
+    train.run_training(
+        *prepare_task(dataclasses.replace(settings, training=training), dataset, start_from),
+        out,
+        no_ray=no_ray,
+        gpu=gpu,
+        stop_at=stop_at,
+        workers=workers,
+        cpus_per_worker=cpus_per_worker,
+        address=address,
+        wandb=wandb,
+    )

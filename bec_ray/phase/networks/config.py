@@ -1,0 +1,129 @@
+"""Settings of the networks, of their training, and of the steps that follow them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from bec_ray.core.config import Config
+from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.training.config import TrainingConfig
+
+Colouring = Literal["products", "watershed"]
+
+
+@dataclass(frozen=True)
+class Architecture(Config):
+    """The paper's four U-Nets of `widths`, or one compact net of five `widths` and `blocks`.
+
+    The nets learn, and answer, within `reach` times the cloud's root mean square radius.
+    """
+
+    family: Literal["paper", "compact"] = "compact"
+    widths: tuple[int, ...] = (40, 80, 96, 80, 48)
+    blocks: tuple[int, ...] = (1, 3, 1, 3, 1)
+    reach: float = 1.75
+
+    def __post_init__(self) -> None:
+        if self.family == "compact" and not len(self.widths) == len(self.blocks) == 5:
+            raise InputError("A compact network needs five widths and five counts of blocks.")
+        check_integer("The number of widths", len(self.widths), at_least=1, at_most=7)
+        for width in self.widths:
+            check_integer("widths", width, at_least=1)
+        for count in self.blocks:
+            check_integer("blocks", count)
+        check_number("reach", self.reach, at_least=1, at_most=2)
+
+    @property
+    def stride(self) -> int:
+        """A window's size must be a multiple of this."""
+        return 8 if self.family == "compact" else 2 ** (len(self.widths) - 1)
+
+
+@dataclass(frozen=True)
+class Thresholds(Config):
+    """The probability above which there is a `vortex`, or a `border` (watershed only)."""
+
+    vortex: float = 0.5
+    border: float = 0.3
+
+    def __post_init__(self) -> None:
+        for name in ("vortex", "border"):
+            check_number(name, getattr(self, name), above=0, at_most=1)
+
+
+@dataclass(frozen=True)
+class NetworksConfig(Config):
+    """A run of training. A file names a `preset`, and lists only what differs from it.
+
+    Attributes:
+        window: the side of the square of pixels that a sample shows. Under the benchmark's 256
+            it is cut at a random place.
+        background: whether each image gets a random uniform background.
+        noise: a fifth of the training images get Gaussian noise of up to this share of ρ₀.
+        validation_share: this last part of each trajectory is held out.
+        vortex_weight: how much more a vortex pixel counts; by default, its rarity.
+        vortex_rate: the share of the learning rate that the paper's vortex net takes.
+        loss_weights: of the magnitude, vortex, border and product losses.
+    """
+
+    preset: Literal["compact", "paper", "tiny"] = "compact"
+    architecture: Architecture = field(default_factory=Architecture)
+    training: TrainingConfig = field(default_factory=TrainingConfig)
+    window: int = 256
+    background: bool = True
+    noise: float = 0.0
+    validation_share: float = 0.25
+    vortex_weight: float | None = None
+    vortex_rate: float = 0.5
+    loss_weights: tuple[float, float, float, float] = (1.0, 1.0, 1.0, 1.0)
+
+    def __post_init__(self) -> None:
+        stride = self.architecture.stride
+        if check_integer("window", self.window, at_least=stride, at_most=256) % stride:
+            raise InputError(f"window must be a multiple of {stride}, got {self.window}.")
+        check_number("noise", self.noise, at_least=0)
+        check_number("validation_share", self.validation_share, above=0, at_most=0.9)
+        check_number("vortex_rate", self.vortex_rate, above=0)
+        if self.vortex_weight is not None:
+            check_number("vortex_weight", self.vortex_weight, above=0)
+        for weight in self.loss_weights:
+            check_number("loss_weights", weight, at_least=0)
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        preset = PRESETS.get(str(values.get("preset", "compact")), {})
+        merged = {**preset, **values}
+        for table in ("architecture", "training"):
+            if isinstance(values.get(table), Mapping):
+                merged[table] = {**preset.get(table, {}), **values[table]}
+        return super().from_dict(merged)
+
+
+_QUICK = {"optimiser": "muon", "schedule": "trapezoid", "weight_decay": 0.05, "clip_norm": 1.0}
+_CROPPED = {"vortex_weight": 2.0, "loss_weights": (3.0, 6.0, 0.15, 1.0)}
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {
+        "architecture": {
+            "family": "paper",
+            "widths": (32, 64, 128, 256, 512),
+            "blocks": (),
+            "reach": 1.5,
+        },
+        "training": {"epochs": 30, "batch_size": 8, "learning_rate": 1e-3, "checkpoint_every": 140},
+    },
+    "compact": _CROPPED
+    | {
+        "training": _QUICK
+        | {"epochs": 3, "batch_size": 6, "learning_rate": 4e-3, "checkpoint_every": 400},
+        "window": 96,
+        "noise": 0.01,
+        "validation_share": 0.02,
+    },
+    "tiny": _CROPPED
+    | {
+        "architecture": {"widths": (8, 8, 8, 8, 8), "blocks": (0, 1, 0, 0, 0)},
+        "training": _QUICK
+        | {"epochs": 2, "batch_size": 4, "learning_rate": 1e-2, "checkpoint_every": 10},
+        "window": 32,
+    },
+}

@@ -1,0 +1,82 @@
+"""Figs. 1, 2, 4 and 5 of the paper on phase reconstruction."""
+
+from collections.abc import Mapping
+from itertools import cycle
+
+import numpy as np
+import pyarrow as pa
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from skimage.segmentation import find_boundaries
+
+from bec_ray.phase.result import CHARGE_NOTE, Reconstruction
+from bec_ray.plots.reconstruction import draw_flow
+from bec_ray.plots.style import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION
+
+_STYLES = ((BLUE, "o"), (VERMILION, "s"), (GREEN, "^"), (PURPLE, "D"), (ORANGE, "v"), (SKY, "P"))
+_SCORES = {"recall": "Recall", "precision": "Precision", "colouring": "Colouring accuracy"}
+
+
+def plot_beside_truth(truth: Reconstruction, found: Reconstruction, title: str) -> Figure:
+    """Fig. 1: the true current and vortices, and those that a method found."""
+    figure = Figure(figsize=(11, 6.6), dpi=100, layout="constrained")
+    left, right = figure.subplots(1, 2, sharex=True, sharey=True)
+    draw_flow(left, truth, "(a) Truth")
+    draw_flow(right, found, "(b) Networks, from the density alone")
+    left.set_ylabel("y (oscillator lengths)")
+    figure.suptitle(title)
+    figure.supxlabel(f"{CHARGE_NOTE} (b) has the overall sign of (a).", fontsize="medium")
+    return figure
+
+
+def plot_scores(methods: Mapping[str, pa.Table], title: str) -> Figure:
+    """Figs. 2 and 5, from each method's scores pooled by energy."""
+    figure = Figure(figsize=(10, 7), dpi=90, layout="constrained")
+    error, *others = figure.subplots(2, 2, sharex=True).ravel()
+    fullest = max(methods.values(), key=lambda table: sum(table["images"].to_pylist()))
+    error.plot(fullest["energy"], fullest["gradient_square"], "--", c=GREY, label="mean |∇φ|²")
+    for (name, table), (colour, marker) in zip(methods.items(), cycle(_STYLES)):
+        for axes, score in zip([error, *others], ["gradient_error", *_SCORES], strict=True):
+            axes.plot(table["energy"], table[score], c=colour, marker=marker, ms=4, label=name)
+    error.set(title="(a) Squared error of ∇φ", ylabel="rad² per oscillator length²")
+    error.set_yscale("symlog", linthresh=0.1)  # an exact method's error is 0
+    error.set_ylim(-0.01, None)
+    for axes, letter, name in zip(others, "bcd", _SCORES.values(), strict=True):
+        axes.set_title(f"({letter}) {name}")
+        axes.set_ylim(min(0.9, axes.get_ylim()[0]), 1.005)
+    for axes in [error, *others]:
+        axes.grid(alpha=0.3)
+    for axes in others[1:]:
+        axes.set_xlabel("energy per atom (ħω)")
+    figure.legend(*error.get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    figure.suptitle(title)
+    return figure
+
+
+def plot_colouring(
+    border: np.ndarray,
+    distance: np.ndarray,
+    regions: np.ndarray,
+    signs: Mapping[str, np.ndarray],
+    title: str,
+) -> Figure:
+    """Fig. 4: the stages of the watershed for ∂ₓφ, and then each named map of its `signs`."""
+    figure = Figure(figsize=(10.5, 7.4), dpi=90, layout="constrained")
+    shades = 0.25 + 0.75 * np.random.default_rng(0).random(regions.max() + 1)
+    shaded = np.where(find_boundaries(regions, mode="inner"), 0.0, shades[regions])
+    panels: list[tuple[str, np.ndarray, str | ListedColormap]] = [
+        ("Probability of a border", border, "cividis"),
+        ("Distance from a border (pixels)", distance, "cividis"),
+        (f"{regions.max() + 1} watershed regions", shaded, "gray"),
+        *((name, values, ListedColormap([BLUE, ORANGE])) for name, values in signs.items()),
+    ]
+    for i, (name, values, colours) in enumerate(panels):
+        axes = figure.add_subplot(2, 3, i + 1, title=f"({'abcdef'[i]}) {name}")
+        shown = axes.imshow(np.ma.masked_where(regions < 0, values), colours, origin="lower")
+        shown.set_interpolation("nearest")
+        axes.set_axis_off()
+        if i < 2:
+            figure.colorbar(shown, shrink=0.6)
+    figure.suptitle(title)
+    figure.supxlabel("Orange: ∂ₓφ > 0. Blue: ∂ₓφ < 0. Each has the truth's overall sign.", size=10)
+    return figure

@@ -1,0 +1,90 @@
+"""Everything after the networks, given the true labels in place of their output."""
+
+import numpy as np
+import pytest
+import torch
+
+from bec_ray.pgpe import render
+from bec_ray.phase.benchmark import PIXEL_X0
+from bec_ray.phase.networks.cloud import potential, resample
+from bec_ray.phase.networks.colouring import colour_borders
+from bec_ray.phase.networks.config import Thresholds
+from bec_ray.phase.networks.cores import suppress
+from bec_ray.phase.networks.flow import current, integrate
+from bec_ray.phase.networks.labels import MARGIN, inner, make_labels, phase_steps
+from bec_ray.phase.networks.sight import Sight
+from bec_ray.phase.scores import VortexCounts, fidelity
+from bec_ray.phase.vortices import windings
+
+
+def perfect(case):
+    """The sight of a case, the maps that perfect networks would give, and the true steps."""
+    psi = torch.from_numpy(case.psi)[None]
+    maps = {name: label[0].numpy() for name, label in make_labels(psi).items()}
+    maps["product"] = 8 * maps["product"] - 4
+    mask = inner(potential(256, (127.5, 127.5))) < 7.5**2 / 2
+    sight = Sight({"density": abs(case.psi) ** 2}, mask, (MARGIN, MARGIN), 1.0)
+    return sight, maps, inner(phase_steps(psi)[0].numpy()) * mask
+
+
+def test_labels_ignore_conjugation_and_mark_each_winding(cases):
+    psi = torch.from_numpy(cases[0].psi)[None]
+    labels, mirror = make_labels(psi), make_labels(psi.conj().resolve_conj() * 1j)
+    within = inner(cases[0].mask)
+    for name in labels:
+        torch.testing.assert_close(
+            labels[name] * torch.tensor(within), mirror[name] * torch.tensor(within)
+        )
+    turns = windings(cases[0].psi)[MARGIN : 1 - MARGIN, MARGIN : 1 - MARGIN]
+    assert np.array_equal(labels["vortex"][0, 0].numpy()[within], abs(turns)[within])
+
+
+def test_true_products_give_back_the_true_steps_and_vortices(cases):
+    counts = VortexCounts()
+    for case in cases[:4]:
+        sight, maps, truth = perfect(case)
+        steps, vortices = sight.decode(maps, Thresholds(), "products", seed=0)
+        assert np.array_equal(steps, truth) or np.array_equal(steps, -truth)
+        counts += case.count(vortices)
+    assert min(counts.recall, counts.precision, counts.colouring) > 0.99
+
+
+@pytest.mark.parametrize(("zoom", "lost"), [(1, 0.1), (4, 0.01)])
+def test_true_borders_give_back_the_true_steps_but_for_regions_a_pixel_wide(cases, zoom, lost):
+    psi = torch.from_numpy(render(cases[0].snapshot.modes, (256, 256), PIXEL_X0 / zoom))[None]
+    maps = {name: label[0].numpy() for name, label in make_labels(psi).items()}
+    mask = inner(cases[0].mask)
+    signs = colour_borders(maps["border"], maps["magnitude"], mask, 0.5, np.random.default_rng(0))
+    steps, truth = signs * maps["magnitude"], inner(phase_steps(psi)[0].numpy()) * mask
+    assert min(((sign * steps - truth) ** 2).sum() for sign in (1, -1)) < lost * (truth**2).sum()
+
+
+def test_true_steps_give_back_the_field_and_its_gradient(cases):
+    case = cases[0]
+    sight, _, steps = perfect(case)
+    amplitude = np.sqrt(sight.density) * sight.mask
+    assert fidelity(integrate(steps, amplitude), inner(case.psi) * sight.mask) > 0.9999
+    within = inner(case.mask)
+    found = (current(steps, amplitude) / sight.density / PIXEL_X0)[:, within]
+    truth = inner(case.phase_gradient)[:, within]
+    assert ((found - truth) ** 2).sum() < 1e-4 * (truth**2).sum()
+
+
+def test_a_split_core_counts_once_and_a_close_pair_twice():
+    probability = np.zeros((12, 12))
+    probability[1, 1:3] = 0.45, 0.4
+    probability[6, 6:8] = 0.95, 0.9
+    probability[11, 0] = 0.3
+    row, column, confidence = suppress(probability, 0.5)
+    assert list(zip(row, column, strict=True)) == [(6, 6), (6, 7), (1, 1)]
+    assert confidence == pytest.approx([1, 0.85, 0.85])
+
+
+@pytest.mark.parametrize(("start", "spacing"), [((-3, 5), 1), ((2.3, -1.6), 0.7), ((0, 1), 1.4)])
+def test_resampling_is_exact_for_a_smooth_cloud(start, spacing):
+    def cloud(x, y):
+        return np.exp(-((x - 30) ** 2 + (y[:, None] - 26) ** 2) / 30)
+
+    found = resample(cloud(np.arange(64), np.arange(56)), start, spacing, (50, 70))
+    wanted = cloud(start[0] + spacing * np.arange(70), start[1] + spacing * np.arange(50))
+    np.testing.assert_allclose(found, wanted, atol=1e-8)
