@@ -36,3 +36,12 @@ def bec_ray_command():
         return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def thermal_modes():
+    """Eight states of a small gas with some twenty vortices, shape (8, 19, 19)."""
+    from bec_ray import pgpe
+
+    start = pgpe.perturbed_state(energy=11, c_nl=200, e_cut=20, seed=1)
+    return pgpe.sample_trajectories(start, range(5, 13), c_nl=200)

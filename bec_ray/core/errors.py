@@ -2,6 +2,7 @@
 
 import math
 from numbers import Integral, Real
+from typing import Any
 
 
 class BecRayError(Exception):
@@ -25,6 +26,7 @@ def check_number(
     at_most: float | None = None,
 ) -> float:
     """Return `value` as a float, or raise `InputError` unless it is finite and within bounds."""
+    value = _scalar(value)
     if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
         raise InputError(f"{name} must be a finite number, got {value!r}.")
     number = float(value)
@@ -41,7 +43,13 @@ def check_integer(
     name: str, value: object, *, at_least: int = 0, at_most: int | None = None
 ) -> int:
     """Return `value` as an int, or raise `InputError` unless it is whole and within bounds."""
+    value = _scalar(value)
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise InputError(f"{name} must be a whole number, got {value!r}.")
     check_number(name, value, at_least=at_least, at_most=at_most)
     return int(value)
+
+
+def _scalar(value: Any) -> Any:
+    """A number read from an .npz file is an array with no axes."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value

@@ -7,6 +7,7 @@ a square array of side M = e_cut − 1, indexed [n_x, n_y], that is zero where n
 from functools import cache
 
 import numpy as np
+from numba import njit
 
 from bec_ray.core.errors import InputError, check_integer, check_number
 
@@ -43,21 +44,27 @@ def as_modes(modes: object, e_cut: int | None = None) -> np.ndarray:
         )
     if not np.isfinite(array).all():
         raise InputError("modes must be finite, but hold NaN or infinity.")
-    if array[..., ~mode_mask(e_cut)].any():
+    mask = mode_mask(e_cut)
+    # Other programs leave rounding errors above the cutoff.
+    if abs(array[..., ~mask]).max(initial=0) > 1e-7 * abs(array).max(initial=0):
         raise InputError(
             f"modes must be zero where n_x + n_y + 1 >= e_cut = {e_cut}. "
             "Multiply them by pgpe.mode_mask(e_cut)."
         )
     single = array.dtype in (np.float32, np.complex64)
-    return array.astype(np.complex64 if single else np.complex128, copy=False)
+    return (array * mask).astype(np.complex64 if single else np.complex128, copy=False)
 
 
+@njit(nogil=True, cache=True)
 def hermite_functions(count: int, x: np.ndarray) -> np.ndarray:
     """φₙ(x) = Hₙ(x) exp(−x²/2) / √(2ⁿ n! √π) for n < count, shape (count, len(x))."""
     values = np.zeros((count + 1, len(x)))  # the spare last row stands for φ₋₁ = 0
-    values[0] = np.pi**-0.25 * np.exp(-0.5 * x**2)
+    for i in range(len(x)):
+        values[0, i] = np.pi**-0.25 * np.exp(-0.5 * x[i] ** 2)
     for n in range(1, count):
-        values[n] = np.sqrt(2 / n) * x * values[n - 1] - np.sqrt((n - 1) / n) * values[n - 2]
+        up, down = np.sqrt(2 / n), np.sqrt((n - 1) / n)
+        for i in range(len(x)):
+            values[n, i] = up * x[i] * values[n - 1, i] - down * values[n - 2, i]
     return values[:count]
 
 

@@ -4,18 +4,20 @@ import math
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from threading import Event
+from functools import lru_cache
+from threading import Event, get_ident
 
 import numpy as np
 
 from bec_ray.core.errors import DriftError, InputError, check_integer, check_number
 from bec_ray.core.machine import cpu_count
-from bec_ray.pgpe.basis import as_modes
+from bec_ray.pgpe.basis import as_modes, check_e_cut
 from bec_ray.pgpe.hamiltonian import Hamiltonian
 
 PERIOD = 2 * math.pi
 _SEGMENT = PERIOD / 2  # the drift is checked, and the step revised, at least this often
 _RETRIES = 4
+_SINGLE_TOLERANCE = 5e-6  # below this, rounding in single precision is too large a share
 
 Advance = Callable[[np.ndarray, np.ndarray, float, int], np.ndarray]
 
@@ -47,7 +49,8 @@ def evolve(
         c_nl: the coupling, for a field of norm 1.
         e_cut: modes with n_x + n_y + 1 < e_cut are kept.
         duration: in units of 1/ω, so that a trap period is 2π. It may be negative.
-        tolerance: the relative drift of energy and of norm allowed per trap period.
+        tolerance: the relative drift of energy and of norm allowed per trap period. Below 5e-6
+            the steps are taken in double precision, whatever the input's.
         steps: a fixed number of steps. By default they follow from the tolerance.
         threads: CPU threads to share the trajectories; by default, one per core.
         device: "cpu", or a CUDA device such as "cuda:0".
@@ -59,6 +62,7 @@ def evolve(
     >>> complex(later[0, 0].round(6).real)
     (-1+0j)
     """
+    e_cut = check_e_cut(e_cut)
     start = as_modes(modes, e_cut)
     c_nl = check_number("c_nl", c_nl, at_least=0)
     duration, tolerance = check_number("duration", duration), check_tolerance(tolerance)
@@ -66,16 +70,18 @@ def evolve(
     threads = cpu_count() if threads is None else check_integer("threads", threads, at_least=1)
     check_device(device)
     batch = start.reshape(-1, e_cut - 1, e_cut - 1)
+    if tolerance < _SINGLE_TOLERANCE:
+        batch = batch.astype(np.complex128)
     if not batch.any(axis=(1, 2)).all():
         raise InputError("modes are all zero in some trajectory. Give a field of norm 1.")
     if batch.size == 0 or duration == 0:
-        return start.copy()
+        return start
     cancelled = Event()
 
     def run(group: np.ndarray) -> np.ndarray:
-        exact = Hamiltonian(c_nl, e_cut)
+        exact = _operator(c_nl, e_cut, np.dtype(complex), get_ident())
         if device == "cpu":
-            advance = Hamiltonian(c_nl, e_cut, group.dtype).advance
+            advance = _operator(c_nl, e_cut, group.dtype, get_ident()).advance
         else:
             from bec_ray.pgpe.torch_steps import TorchSteps
 
@@ -83,13 +89,18 @@ def evolve(
         return integrate(group, exact, advance, duration, tolerance, steps, cancelled)
 
     if device != "cpu" or len(batch) == 1:
-        return run(batch).reshape(start.shape)
+        return run(batch).reshape(start.shape).astype(start.dtype)
     # Each trajectory has its own steps, so it does not depend on which others run beside it.
     with ThreadPoolExecutor(threads) as pool:
         try:
-            return np.stack(list(pool.map(run, batch[:, None]))).reshape(start.shape)
+            return np.array(list(pool.map(run, batch[:, None])), start.dtype).reshape(start.shape)
         finally:
             cancelled.set()
+
+
+@lru_cache(maxsize=256)
+def _operator(c_nl: float, e_cut: int, dtype: np.dtype, thread: int) -> Hamiltonian:
+    return Hamiltonian(c_nl, e_cut, dtype)
 
 
 def integrate(
@@ -122,9 +133,10 @@ def integrate(
         _, energy, mu, spread = now
         # RK4 damps a frequency ω as ω⁶, so a global phase that centres the spectrum is worth
         # over a hundredfold in drift. The drift goes as the step to the fifth power.
-        shifts = mu + 0.4 * spread
-        frequency = (exact.count / 2 + 2 * spread + 2 * (mu - energy)).max()
-        natural_step = 2.25 * tolerance**0.2 / frequency
+        shifts = mu + np.minimum(0.6 * spread, 0.8 * (mu - energy))
+        frequency = (exact.count / 4 + 2 * spread + 3 * (mu - energy)).max()
+        stable_step = 1.5 / (exact.count + 4 * (mu - energy).max())
+        natural_step = min(2.25 * tolerance**0.2 / frequency, stable_step)
         for _ in range(1 if steps else _RETRIES):
             count = steps or math.ceil(abs(span) / (stride * natural_step))
             later = advance(modes, shifts, span / count, count)
@@ -142,8 +154,8 @@ def integrate(
 
 
 def _drift_message(rate: float, tolerance: float, steps: int | None) -> str:
-    remedy = "Take more steps" if steps else "Rounding limits it: use double precision"
+    remedy = "Take more steps, or raise the tolerance." if steps else "Raise the tolerance."
     return (
         f"Energy or norm drifted by {rate:.1e} per trap period, past the tolerance of "
-        f"{tolerance:g}. {remedy}, or raise the tolerance."
+        f"{tolerance:g}. {remedy}"
     )

@@ -42,7 +42,7 @@ def find_cloud(image: np.ndarray, weights: np.ndarray | None, camera: Camera) ->
     if mean_square > MAX_E_CUT:
         raise UnexplainedError(
             f"The signal has an rms radius of {np.sqrt(mean_square):.0f} oscillator lengths, more "
-            "than any cloud that the fit covers: check the pixel size, and that there is a cloud."
+            "than the fit covers. Check the pixel size, and that a cloud shows as high values."
         )
     # By the virial theorem ⟨r²⟩ ≈ E, and a thermal cutoff is below 1.8 E.
     orders = dict.fromkeys([min(int(3.8 * mean_square) + 24, _MAX_ORDER), _MAX_ORDER])
@@ -77,8 +77,7 @@ def _sharpen(expansion: Expansion) -> Cloud:
     """Correct the centre and the pixel size until the cliff is as sharp as it gets."""
     best = _cliff(expansion)
     for _ in range(15):
-        tilt = _leak(expansion)
-        if tilt is None or best.contrast > 1e11:
+        if best.contrast > 1e8 or (tilt := _leak(expansion)) is None:
             break
         camera, (column, row) = expansion.camera, expansion.centre
         # A blurred χ₀ is exp(−r²/width); the tilt moves that Gaussian and changes its scale.

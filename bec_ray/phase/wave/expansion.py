@@ -59,10 +59,13 @@ class Expansion:
     def background(self) -> float:
         return self._solution[1]
 
-    @property
+    @cached_property
     def unexplained(self) -> float:
         """The weighted sum of the squared residuals."""
-        return self._solution[2]
+        residual = self.image - self.background - self.pixels(self.coefficients)
+        return float(
+            np.vdot(residual if self.weights is None else self.weights * residual, residual)
+        )
 
     @cached_property
     def power(self) -> np.ndarray:
@@ -85,36 +88,39 @@ class Expansion:
         return np.asarray(self.y.q @ coefficients @ self.x.q.T)
 
     @cached_property
-    def _solution(self) -> tuple[np.ndarray, float, float]:
-        weights = 1.0 if self.weights is None else self.weights
-        of_image, of_one = self._project(self.image), self._project(np.ones_like(self.image))
-        residual, rest_of_one = self.image - self.pixels(of_image), 1 - self.pixels(of_one)
+    def _solution(self) -> tuple[np.ndarray, float]:
+        image, weights = self.image, self.weights
+        if weights is None:
+            overlaps = np.outer(self.y.q.sum(axis=0), self.x.q.sum(axis=0)) * self._kept
+            of_image, of_one = self._transpose(image), overlaps
+            total, count = image.sum(), float(image.size)
+        else:
+            overlaps = self._transpose(weights)
+            of_image, of_one = self._fit(image, weights), self._fit(np.ones_like(image), weights)
+            total, count = np.vdot(weights, image), weights.sum()
         # In a tight crop the modes can mimic a constant, and the darkest pixel is a better guide.
-        doubt = 1e-12 * self.image.size
-        background = (np.vdot(weights * rest_of_one, residual) + doubt * self.image.min()) / (
-            np.vdot(weights * rest_of_one, rest_of_one) + doubt
+        doubt = 1e-9 * count
+        background = (total - np.vdot(overlaps, of_image) + doubt * image.min()) / (
+            count - np.vdot(overlaps, of_one) + doubt
         )
-        residual -= background * rest_of_one
-        unexplained = np.vdot(weights * residual, residual)
-        return of_image - background * of_one, float(background), float(unexplained)
+        return of_image - background * of_one, float(background)
 
-    def _project(self, values: np.ndarray) -> np.ndarray:
-        def transpose(image: np.ndarray) -> np.ndarray:
-            return np.asarray(self.y.q.T @ image @ self.x.q * (self.shells <= self.order))
+    @cached_property
+    def _kept(self) -> np.ndarray:
+        return self.shells <= self.order
 
-        if self.weights is None:
-            return transpose(values)
+    def _transpose(self, image: np.ndarray) -> np.ndarray:
+        return np.asarray(self.y.q.T @ image @ self.x.q * self._kept)
+
+    def _fit(self, image: np.ndarray, weights: np.ndarray) -> np.ndarray:
         from scipy.sparse.linalg import LinearOperator, cg
 
-        weights, shape = self.weights, self.shells.shape
-        normal = LinearOperator(
-            (self.shells.size,) * 2,
-            lambda flat: transpose(weights * self.pixels(flat.reshape(shape))).ravel(),
-            dtype=float,
-        )
-        start = transpose(values).ravel()
-        flat, _ = cg(normal, transpose(weights * values).ravel(), start, rtol=1e-9, maxiter=100)
-        return np.reshape(flat, shape)
+        def normal(flat: np.ndarray) -> np.ndarray:
+            return self._transpose(weights * self.pixels(flat.reshape(self.shells.shape))).ravel()
+
+        operator = LinearOperator((self.shells.size,) * 2, normal, dtype=float)
+        right, start = self._transpose(weights * image).ravel(), self._transpose(image).ravel()
+        return np.reshape(cg(operator, right, start, rtol=1e-10, maxiter=100)[0], self.shells.shape)
 
 
 def expand(

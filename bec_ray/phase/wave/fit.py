@@ -11,18 +11,16 @@ from threadpoolctl import ThreadpoolController
 from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe import render, render_slopes
 from bec_ray.phase.result import Reconstruction, Verdict
-from bec_ray.phase.scores import fidelity
 from bec_ray.phase.vortices import find_vortices, in_cloud, phase_gradient, vortex_table
 from bec_ray.phase.wave.cutoff import Cloud, UnexplainedError, find_cloud
 from bec_ray.phase.wave.likelihood import Likelihood
 from bec_ray.phase.wave.search import Search
 
 _ATTEMPTS, _ROUNDS, _ITERATIONS = 12, 80, 50  # their product bounds the time
-_DAMPINGS = (0.28, 0.2, 0.33, 0.12)  # too little leaves walls; too much melts a hot cloud
+_DAMPINGS = (0.22, 0.3, 0.15)  # too little leaves walls; too much melts a hot cloud
 # The top shell is the faintest part of the density, and the part that a wrong phase cannot hide
 # in. Residuals are therefore measured against its power.
 _CONVERGED, _PROVEN = 1e-4, 0.05
-_CONFIRMATIONS = 12
 
 
 @dataclass(frozen=True)
@@ -133,11 +131,7 @@ class _Solver:
         modes = self._search.settle()
         excess = self._likelihood.excess(modes)[0]
         # The working grid is exact for a clean image; any other needs the true likelihood.
-        if (
-            self._search.noise_gap > 1e-10
-            and excess / self._acceptable > 1
-            and (excess < 10 * self._top)
-        ):
+        if not self._search.is_exact and self._acceptable < excess < 10 * self._top:
             modes = self._likelihood.polish(modes, 300)
             excess = self._likelihood.excess(modes)[0]
         return _Fit(modes, excess)
@@ -153,28 +147,18 @@ class _Solver:
         if not proven and not fit.excess <= self._acceptable:
             raise UnexplainedError(
                 f"No field explained the image in {self.iterations} iterations: the best left a "
-                f"residual of {residual:.1e}. It may be too noisy, cropped or coarse."
+                f"residual of {residual:.1e}. Check the pixel size and the blur; the image may "
+                "also be too noisy, cropped or coarse."
             )
-        if not _is_generic(fit.modes) and not self._is_confirmed(fit):
+        if not _is_generic(fit.modes):
             raise UnexplainedError(
-                "The density does not fix the charges: the field is not thermal, and searches "
-                "from other starts did not agree on it."
+                "The cloud is too cold or too regular for the wave fit: fields with other "
+                "charges may have the same density."
             )
         field = f"A field with cutoff {self.cloud.count + 1} explains the image"
         if proven:
             return "certified", f"{field} to a residual of {residual:.0e}."
         return "estimated", f"{field} within its noise, which is too strong for a proof."
-
-    def _is_confirmed(self, fit: _Fit) -> bool:
-        agreeing = 0
-        for damping in islice(cycle(_DAMPINGS), 3 * _CONFIRMATIONS):
-            other = self._attempt(damping)
-            if other.excess <= max(self._acceptable, 2 * fit.excess):
-                if fidelity(other.modes, fit.modes) < 0.995:
-                    return False
-                if (agreeing := agreeing + 1) == _CONFIRMATIONS:
-                    return True
-        return False
 
 
 def _is_generic(modes: np.ndarray) -> bool:
@@ -189,7 +173,7 @@ def _is_generic(modes: np.ndarray) -> bool:
     angular_momentum = np.diag(1j * np.sqrt(n_x[1:] * (count - n_x[1:])), -1)
     rotating = np.linalg.eigh(angular_momentum)[1].conj().T @ top
     largest_share = max(abs(top).max(), abs(rotating).max()) ** 2 / np.vdot(top, top).real
-    return bool(count >= 12 and largest_share < 0.6)
+    return bool(count >= 8 and largest_share < 0.7)
 
 
 def _vortices(modes: np.ndarray, cloud: Cloud, confidence: float) -> pa.Table:

@@ -36,7 +36,7 @@ class Search:
 
     def __init__(self, cloud: Cloud) -> None:
         count = self._count = cloud.count
-        half = whole_vectors(max(int(1.15 * count), 8), _SINGLE)
+        half = whole_vectors(max(int(1.2 * count), 8), _SINGLE)
         # Nodes are better spent inside the highest mode's turning point than on its tail.
         nodes = (np.arange(2 * half) - half + 0.5) * (np.sqrt(2 * count) - 0.4) / half
         basis = hermite_functions(count, nodes)
@@ -51,8 +51,10 @@ class Search:
         self._amplitude = np.sqrt(density) / self._unit
         sigma = np.sqrt(variance)
         doubt = variance / (4 * density + 2 * sigma)  # the amplitude's variance
-        usual = np.average(sigma, weights=density) + 1e-4 * np.average(density, weights=density)
-        trust = usual / (usual + 0.6 * doubt)
+        usual = np.average(sigma, weights=density)
+        negligible = 1e-4 * np.average(density, weights=density)
+        trust = 1 / (1 + 0.6 * doubt / (usual + negligible))
+        self.is_exact = bool(usual < 0.1 * negligible)
         self._pull = _quadrants(trust * self._amplitude, np.dtype(np.float32))
         self._slack = _quadrants(1 - trust, np.dtype(np.float32))
         self.noise_gap = float((trust**2 * doubt).sum() / self._unit**2)

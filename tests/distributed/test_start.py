@@ -1,0 +1,66 @@
+import ipaddress
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+SIMULATE = [sys.executable, "-m", "bec_ray", "simulate", "--e-cut", "20", "--energy", "13"]
+
+
+def test_embedded_ray_reaches_and_listens_on_loopback_only(tmp_path):
+    """Runs in a network namespace of its own, so that a stray packet could go nowhere."""
+    isolate = ["unshare", "--map-root-user", "--net"]
+    if not all(map(shutil.which, ["unshare", "strace", "ip"])) or subprocess.call(
+        [*isolate, "true"]
+    ):
+        pytest.skip("needs strace, ip, and permission to make a network namespace")
+    log = tmp_path / "calls"
+    trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,sendto,bind", "-o", log]
+    work = [*SIMULATE, "--samples", "2", "--settle-periods", "1", "--out", tmp_path / "out"]
+    with_loopback = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    subprocess.run([*isolate, *with_loopback, *trace, *work], check=True, timeout=300)
+    texts = re.findall(
+        r'(?:inet_addr\(|inet_pton\(AF_INET6, )"(?:::ffff:)?([^"]+)"', log.read_text()
+    )
+    assert len(texts) > 10
+    assert {text for text in texts if not ipaddress.ip_address(text).is_loopback} == set()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_stops_ray_and_leaves_nothing(tmp_path):
+    command = psutil.Popen(
+        [*SIMULATE, "--settle-periods", "1e6", "--out", str(tmp_path / "out")],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        deadline = time.monotonic() + 200
+        while not list(tmp_path.iterdir()) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        time.sleep(3)
+        family = command.children(recursive=True)
+        assert any("raylet" in process.name() for process in family)
+        command.send_signal(signal.SIGINT)
+        assert "Traceback" not in command.communicate(timeout=100)[1]
+    finally:
+        command.kill()
+    assert command.returncode == 130
+    alive = psutil.wait_procs(family, timeout=30)[1]
+    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_ray_imported_too_early_is_not_started():
+    program = (
+        "import ray; from bec_ray.distributed.start import ray_session\n"
+        "ray._private.ray_constants.ENABLE_RAY_CLUSTER = True; ray.init = None\n"
+        "with ray_session(): pass"
+    )
+    errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert "imported before bec-ray could confine it" in errors
