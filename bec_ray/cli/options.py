@@ -14,3 +14,7 @@ ConfigFile = Annotated[
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier output.")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same output.  [default: 0]")]
+Array = Annotated[str | None, Option(help="Which array to read, where a file holds several.")]
+Layout = Annotated[
+    str | None, Option(help="The axes of the phases: shots-by-pixels or pixels-by-shots.")
+]

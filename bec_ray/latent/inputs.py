@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,7 @@ class Inputs:
     pixel_um: float
     psf_um: float | None  # None if neither the files nor the caller gave it
     simulated: bool  # whether every file says that it is
+    failures: list[str] = field(default_factory=list)  # a line for each unreadable file
 
 
 def load_phases(
@@ -33,6 +34,8 @@ def load_phases(
     psf_um: float | None = None,
     group_by: str | None = None,
     channels: int = 1,
+    array: str | None = None,
+    layout: str | None = None,
 ) -> Inputs:
     """Read datasets of phases and .npy arrays. Settings of different files are kept apart.
 
