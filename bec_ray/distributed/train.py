@@ -1,6 +1,7 @@
 """The training loop on Ray Train: one TorchTrainer, with a Ray Data shard for each worker."""
 
 import os
+import shutil
 import signal
 import tempfile
 import threading
@@ -104,7 +105,7 @@ def train_on_ray(
                     name="ray",
                     storage_path=str(folder),
                     failure_config=ray.train.FailureConfig(max_failures=max_failures),
-                    checkpoint_config=ray.train.CheckpointConfig(num_to_keep=2),
+                    checkpoint_config=ray.train.CheckpointConfig(num_to_keep=1),
                     callbacks=list(callbacks),
                     logging_config=ray.train.LoggingConfig(log_level="CRITICAL"),
                 ),
@@ -148,11 +149,9 @@ def _work(plan: _Plan) -> None:
     rank, workers = context.get_world_rank(), context.get_world_size()
     torch.set_num_threads(int(ray.get_runtime_context().get_assigned_resources()["CPU"]))
     learner = Learner(plan.task, plan.steps, ray.train.torch.get_device(), rank, workers)
-    if checkpoint := ray.train.get_checkpoint():
-        with checkpoint.as_directory() as saved:
-            learner.load(Path(saved, CHECKPOINT_FILE))
-    elif (plan.folder / CHECKPOINT_FILE).exists():  # a run that began without Ray
-        learner.load(plan.folder / CHECKPOINT_FILE)
+    latest = plan.folder / CHECKPOINT_FILE  # unlike Ray's copy, it follows steps taken without Ray
+    if latest.exists():
+        learner.load(latest)
     shards = {name: Shard(_read(f"{name}-{rank}"), total) for name, total in plan.totals.items()}
     progress = _throttled(plan.steps_taken) if plan.steps_taken is not None and rank == 0 else None
     records = fit(
@@ -164,8 +163,9 @@ def _work(plan: _Plan) -> None:
         return
     with _open_wandb(plan) as log:
         for record in records:
+            learner.save(latest)
             with tempfile.TemporaryDirectory() as saved:
-                learner.save(Path(saved, CHECKPOINT_FILE))
+                shutil.copy(latest, saved)
                 ray.train.report(record, ray.train.Checkpoint.from_directory(saved))
             log.log(record, step=learner.step)
             publish(learner, plan.folder)

@@ -15,10 +15,13 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     if matrices.shape[-2] > matrices.shape[-1]:
         return orthogonalise(matrices.mT).mT
     x = matrices / (matrices.norm(dim=(-2, -1), keepdim=True) + 1e-12)
+    # Each iteration is x ← factor x, so it can be followed on the small matrix x xᵀ alone.
+    gram = x @ x.mT
+    product = identity = torch.eye(x.shape[-2], dtype=x.dtype, device=x.device)
     for _ in range(5):
-        gram = x @ x.mT
-        x = 3.4445 * x + (2.0315 * gram @ gram - 4.7750 * gram) @ x
-    return x
+        factor = 3.4445 * identity - 4.7750 * gram + 2.0315 * gram @ gram
+        product, gram = factor @ product, factor @ gram @ factor
+    return product @ x
 
 
 class Muon(torch.optim.Adam):

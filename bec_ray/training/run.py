@@ -1,7 +1,7 @@
 """A run's folder, and training in this process.
 
 run.json                 the settings and a digest of the data; a rerun must match them
-checkpoint.safetensors   the latest checkpoint (Ray Train keeps its own under ray/)
+checkpoint.safetensors   the latest checkpoint (Ray Train keeps a copy under ray/)
 history.csv              the losses at each checkpoint
 model.safetensors        the weights, once the last step is taken
 """

@@ -12,10 +12,10 @@ DENSITY_SCALE = 100.0
 
 @dataclass(frozen=True)
 class Cloud:
-    """What the moments of an image say. All but `background`, `noise` and `atoms` are unitless.
+    """What the moments of an image say. `background`, `noise` and `atoms` are in its unit.
 
     Attributes:
-        background, noise: the mean and standard deviation of the emptiest corner.
+        background, noise: the mean and standard deviation of the emptiest corners.
         atoms: ∫ (image − background) d²r, with lengths in x₀.
         centre: the centre of mass as (column, row).
         radius: √⟨r²⟩ in x₀, a little under √E.
@@ -32,13 +32,19 @@ class Cloud:
         """From the image's unit to the networks'."""
         return DENSITY_SCALE / self.atoms
 
+    def distances(self, shape: tuple[int, ...]) -> np.ndarray:
+        """From the centre to each pixel of an image, in pixels."""
+        x, y = (np.arange(n) - at for n, at in zip(shape[::-1], self.centre, strict=True))
+        return np.hypot(x, y[:, None])
+
 
 def find_cloud(image: np.ndarray, pixel_x0: float) -> Cloud | None:
     """The cloud above a uniform background, or None if nothing stands out from it."""
     high, wide = (max(1, length // 12) for length in image.shape)
     corners = [image[::i, ::j][:high, :wide] for i in (1, -1) for j in (1, -1)]
     corner = min(corners, key=np.mean)
-    background = float(corner.mean())
+    as_empty = corner.mean() + 5 * corner.std() / np.sqrt(corner.size)
+    background = float(np.mean([other for other in corners if other.mean() <= as_empty]))
     profiles = [image.sum(axis) - background * image.shape[axis] for axis in (0, 1)]
     total = float(profiles[0].sum())
     if not total > 1e-9 * abs(background) * image.size:

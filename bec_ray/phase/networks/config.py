@@ -56,10 +56,12 @@ class NetworksConfig(Config):
     """A run of training. A file names a `preset`, and lists only what differs from it.
 
     Attributes:
+        fine_tune: start from the weights that the package ships, unless others are named.
         window: the side of the square of pixels that a sample shows. Under the benchmark's 256
             it is cut at a random place.
         background: whether each image gets a random uniform background.
-        noise: a fifth of the training images get Gaussian noise of up to this share of ρ₀.
+        degraded_share: this share of the training images get Gaussian noise of up to `noise`
+            times ρ₀, and half of those a blur of up to `psf_x0`.
         validation_share: this last part of each trajectory is held out.
         vortex_weight: how much more a vortex pixel counts; by default, its rarity.
         vortex_rate: the share of the learning rate that the paper's vortex net takes.
@@ -69,9 +71,12 @@ class NetworksConfig(Config):
     preset: Literal["compact", "paper", "tiny"] = "compact"
     architecture: Architecture = field(default_factory=Architecture)
     training: TrainingConfig = field(default_factory=TrainingConfig)
+    fine_tune: bool = False
     window: int = 256
     background: bool = True
+    degraded_share: float = 0.0
     noise: float = 0.0
+    psf_x0: float = 0.0
     validation_share: float = 0.25
     vortex_weight: float | None = None
     vortex_rate: float = 0.5
@@ -81,7 +86,10 @@ class NetworksConfig(Config):
         stride = self.architecture.stride
         if check_integer("window", self.window, at_least=stride, at_most=256) % stride:
             raise InputError(f"window must be a multiple of {stride}, got {self.window}.")
-        check_number("noise", self.noise, at_least=0)
+        for name in ("degraded_share", "noise", "psf_x0"):
+            check_number(name, getattr(self, name), at_least=0, at_most=1)
+        if bool(self.degraded_share) != bool(self.noise or self.psf_x0):
+            raise InputError("Set degraded_share together with noise or psf_x0, or all three to 0.")
         check_number("validation_share", self.validation_share, above=0, at_most=0.9)
         check_number("vortex_rate", self.vortex_rate, above=0)
         if self.vortex_weight is not None:
@@ -114,9 +122,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     "compact": _CROPPED
     | {
         "training": _QUICK
-        | {"epochs": 3, "batch_size": 6, "learning_rate": 4e-3, "checkpoint_every": 400},
+        | {"epochs": 12, "batch_size": 6, "learning_rate": 3e-3, "checkpoint_every": 500},
         "window": 96,
-        "noise": 0.01,
+        "degraded_share": 0.15,
+        "noise": 0.1,
+        "psf_x0": 0.2,
         "validation_share": 0.02,
     },
     "tiny": _CROPPED

@@ -1,7 +1,8 @@
 """The networks' input channels, each of order 1.
 
 A window is a dict of tensors: "density" (batch, size + 2 MARGIN, the same) with no background,
-"potential" of the same shape, and the cloud's "background" and "radius", each (batch,).
+"potential" of the same shape, and, each (batch,), the cloud's "background" and "radius" and the
+density's root mean square "error".
 """
 
 from functools import lru_cache, reduce
@@ -16,13 +17,15 @@ _FLOOR = 1e-4  # of ρ₀; keeps logarithms and ratios finite at a core
 _BAND = 1.85  # radians per pixel: twice the largest wavenumber of the hottest cloud in training
 _DEPTHS = (1.5, 3.0, 4.5)  # pixels along the imaginary axis
 _SUBPIXELS = 8  # along each axis, in the search for a cell's least density
-PHYSICAL_INPUTS = 10 + 6 * len(_DEPTHS)
+PHYSICAL_INPUTS = 11 + 6 * len(_DEPTHS)
 
 
-def paper_inputs(density: Tensor, potential: Tensor) -> list[Tensor]:
+def paper_inputs(
+    density: Tensor, potential: Tensor, floor: Tensor | float = _FLOOR
+) -> list[Tensor]:
     """The density, its logarithm and the potential."""
     density = inner(density).clamp(min=0)
-    return [density - 1, (density + _FLOOR).log() / 2 + 0.5, inner(potential) / 10 - 1]
+    return [density - 1, (density + floor).log() / 2 + 0.5, inner(potential) / 10 - 1]
 
 
 def physical_inputs(window: dict[str, Tensor]) -> Tensor:
@@ -39,7 +42,9 @@ def physical_inputs(window: dict[str, Tensor]) -> Tensor:
     along_x = density[:, None, MARGIN:-MARGIN] @ filters.mT
     along_y = filters @ density[:, None, :, MARGIN:-MARGIN]
     mixed = filters[0] @ density @ filters[0].mT
-    floored = inner(density).clamp(min=0) + _FLOOR
+    error = window["error"][:, None, None]
+    floor = _FLOOR + error / 2
+    floored = inner(density).clamp(min=0) + floor
     slope_x, slope_y = along_x[:, 0] / (2 * floored), along_y[:, 0] / (2 * floored)
     ratios = [
         4 * slope_x,
@@ -49,20 +54,21 @@ def physical_inputs(window: dict[str, Tensor]) -> Tensor:
         16 * (mixed / (2 * floored) - slope_x * slope_y),
     ]
     size = (window["radius"][:, None, None] - 4.8).expand_as(floored)
-    plain = [*paper_inputs(density, window["potential"]), size, _least(density, shifts)]
+    doubt = ((floor / _FLOOR).log() / 3).expand_as(floored)
+    least = (_least(density, shifts).clamp(min=0) + floor / 10).log() / 2 + 1
+    plain = [*paper_inputs(density, window["potential"], floor), size, doubt, least]
     plain += [ratio.sign() * ratio.abs().log1p() for ratio in ratios]
     real, imaginary = (torch.cat([along_x[:, i::2], along_y[:, i::2]], dim=1) for i in (2, 3))
-    modulus = (real**2 + imaginary**2 + _FLOOR**2).sqrt()
+    modulus = (real**2 + imaginary**2 + floor[:, None] ** 2).sqrt()
     growth = (modulus / floored[:, None]).log() / 2 - 0.5
     return torch.cat([torch.stack(plain, dim=1), growth, real / modulus, imaginary / modulus], 1)
 
 
 def _least(density: Tensor, shifts: Tensor) -> Tensor:
-    """The logarithm of the least density on a finer grid within each cell."""
+    """The least density on a finer grid within each cell."""
     rows = (shifts @ density[:, None]).flatten(1, 2)
     least = reduce(torch.minimum, (rows @ shift.mT for shift in shifts))
-    least = least.unflatten(1, (len(shifts), -1)).amin(1)
-    return (least.clamp(min=0) + _FLOOR / 10).log() / 2 + 1
+    return least.unflatten(1, (len(shifts), -1)).amin(1)
 
 
 @lru_cache(maxsize=8)

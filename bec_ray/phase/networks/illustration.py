@@ -10,7 +10,8 @@ from bec_ray.imaging.camera import Camera
 from bec_ray.phase.benchmark import PIXEL_X0, Case
 from bec_ray.phase.networks.colouring import segment
 from bec_ray.phase.networks.config import Colouring
-from bec_ray.phase.networks.method import apply_networks, choose_colouring, look
+from bec_ray.phase.networks.inspection import look
+from bec_ray.phase.networks.method import apply_networks, choose_colouring
 from bec_ray.phase.networks.model import load_model
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.vortices import find_vortices, vortex_table
@@ -43,7 +44,7 @@ def colouring_stages(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """For ∂ₓφ: the borders' probability, the distance from them, the regions, and named signs."""
     networks = load_model(model)
-    sight = look(case.image, Camera(PIXEL_X0), networks)[1]
+    sight = look(case.image, Camera(PIXEL_X0), networks).sight
     maps = networks.predict(sight.window)
     psi = sight.from_image(case.psi)
     truth = np.where((np.roll(psi, -1, axis=1) * psi.conj()).imag > 0, 1, -1)

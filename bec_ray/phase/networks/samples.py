@@ -4,16 +4,17 @@ import numpy as np
 import pyarrow as pa
 
 from bec_ray.core.errors import InputError
+from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe import render
 from bec_ray.pgpe.snapshots import from_table
 from bec_ray.phase.benchmark import BACKGROUND_RANGE, PIXEL_X0, SHAPE, central_density
 from bec_ray.phase.networks.cloud import find_cloud, potential
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.labels import MARGIN
+from bec_ray.phase.networks.restoration import blur, restore_density
 from bec_ray.training.task import Arrays
 
-_NOISY_SHARE = 0.2
-_NOISE_DECADES = 3  # a noisy image's level is log-uniform over this range
+_NOISE_DECADES = 3  # below the config's level, of which the highest is drawn most often
 
 
 def split_rows(table: pa.Table, validation_share: float) -> tuple[pa.Table, pa.Table]:
@@ -64,12 +65,16 @@ def _make_window(
     x, y = (side - 1) / 2 + rng.uniform(-0.5, 0.5, 2)
     psi = render(mirrored.T if rng.random() < 0.5 else mirrored, (side, side), PIXEL_X0, (x, y))
     image = psi.real**2 + psi.imag**2 + config.background * rho_0 * rng.uniform(*BACKGROUND_RANGE)
-    if training and config.noise and rng.random() < _NOISY_SHARE:
-        level = config.noise * 10 ** -rng.uniform(0, _NOISE_DECADES)
+    camera = Camera(PIXEL_X0)
+    if training and rng.random() < config.degraded_share:
+        camera = Camera(PIXEL_X0, config.psf_x0 * max(rng.uniform(-1, 1), 0))
+        image = blur(image, camera)
+        level = config.noise * 10 ** -(_NOISE_DECADES * rng.random() ** 1.5)
         image += level * rho_0 * rng.standard_normal(image.shape, np.float32)
     cloud = find_cloud(image, PIXEL_X0)
     if cloud is None:
         raise InputError(f"noise = {config.noise:g} hides the cloud altogether. Lower it.")
+    density, error = restore_density(image, camera, cloud)
     size = config.window + 2 * MARGIN
     offset = (
         0.8 * cloud.radius / PIXEL_X0 * np.sqrt(rng.random()) * np.exp(2j * np.pi * rng.random())
@@ -78,7 +83,8 @@ def _make_window(
     left, top = np.clip(corner.round().astype(int), 0, side - size).tolist()
     cut = np.s_[top : top + size, left : left + size]
     return {
-        "density": ((image[cut] - cloud.background) * cloud.scale).astype(np.float32),
+        "density": density[cut].astype(np.float32),
+        "error": np.array(error, np.float32),
         "potential": potential(size, (cloud.centre[0] - left, cloud.centre[1] - top)),
         "background": np.array(cloud.background * cloud.scale, np.float32),
         "radius": np.array(cloud.radius, np.float32),

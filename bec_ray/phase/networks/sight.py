@@ -25,7 +25,7 @@ class Sight:
 
     Attributes:
         window: the networks' input, as `features` describes it.
-        mask: where the networks have learnt to answer.
+        mask: where the networks have learnt to answer, and the cloud is seen.
         origin: the image's (column, row) at the window's first pixel within the margin.
         spacing: the image's pixels in one of the window's.
     """
@@ -70,8 +70,15 @@ class Sight:
         return vortex_table(x, y, cores["charge"], cores["confidence"])
 
 
-def frame(image: np.ndarray, pixel_x0: float, cloud: Cloud, model: Model) -> Sight:
-    """Resample the cloud. An image that already has the networks' pixels is only cut."""
+def frame(
+    density: np.ndarray,
+    error: float,
+    unseen: np.ndarray,
+    pixel_x0: float,
+    cloud: Cloud,
+    model: Model,
+) -> Sight:
+    """Resample a restored density. An image that already has the networks' pixels is only cut."""
     reach, stride = model.architecture.reach * cloud.radius, model.architecture.stride
     size = stride * math.ceil(2 * (reach / PIXEL_X0 + _CONTEXT) / stride)
     size = max(size, model.header["config"]["window"])
@@ -80,9 +87,13 @@ def frame(image: np.ndarray, pixel_x0: float, cloud: Cloud, model: Model) -> Sig
     side, start = size + 2 * MARGIN, (left - spacing * MARGIN, top - spacing * MARGIN)
     x, y = (cloud.centre[0] - left) / spacing, (cloud.centre[1] - top) / spacing
     window = {
-        "density": resample((image - cloud.background) * cloud.scale, start, spacing, (side, side)),
+        "density": resample(density, start, spacing, (side, side)),
+        "error": np.array(error),
         "potential": potential(side, (x + MARGIN, y + MARGIN)),
         "background": np.array(cloud.background * cloud.scale),
         "radius": np.array(cloud.radius),
     }
-    return Sight(window, inner(window["potential"]) <= reach**2 / 2, (left, top), spacing)
+    mask = inner(window["potential"]) <= reach**2 / 2
+    if unseen.any():
+        mask &= resample(unseen.astype(float), (left, top), spacing, mask.shape) < 0.5
+    return Sight(window, mask, (left, top), spacing)

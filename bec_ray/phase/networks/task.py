@@ -15,7 +15,7 @@ from bec_ray.pgpe import snapshots
 from bec_ray.phase.networks.cloud import likeness
 from bec_ray.phase.networks.config import NetworksConfig, Thresholds
 from bec_ray.phase.networks.labels import inner, make_labels
-from bec_ray.phase.networks.model import KIND, STANDARDISED, build_network
+from bec_ray.phase.networks.model import KIND, SHIPPED, STANDARDISED, build_network
 from bec_ray.phase.networks.paper_nets import PaperNets
 from bec_ray.phase.networks.samples import make_windows, split_rows, unpack_rows
 from bec_ray.training.task import Arrays, Task
@@ -93,6 +93,7 @@ def prepare_task(
     """
     rows, validation = split_rows(read_dataset(dataset, snapshots.KIND), config.validation_share)
     details = _survey(rows, config) | {"dataset": read_manifest(dataset)["config"]}
+    start_from = start_from or (SHIPPED if config.fine_tune else None)
     if start_from is None:
         return NetworksTask(config, details, None), rows, validation
     start, header = load_weights(start_from, KIND)

@@ -11,7 +11,7 @@ from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe import snapshots
 from bec_ray.phase.benchmark import PIXEL_X0, Case
 from bec_ray.phase.networks.config import Thresholds
-from bec_ray.phase.networks.method import Unfamiliar, look
+from bec_ray.phase.networks.inspection import Unfamiliar, look
 from bec_ray.phase.networks.model import Model
 from bec_ray.phase.networks.samples import split_rows
 from bec_ray.phase.networks.sight import Sight
@@ -38,7 +38,7 @@ def validation_examples(model: Model, dataset: str | Path, images: int) -> list[
     for snapshot, rho_0 in zip(snapshots.from_table(rows), rows["rho_0"].to_pylist(), strict=True):
         case = Case(snapshot, rho_0 * config["background"])
         try:
-            sight = look(case.image, Camera(PIXEL_X0), model)[1]
+            sight = look(case.image, Camera(PIXEL_X0), model).sight
         except Unfamiliar:
             continue
         maps = model.predict(sight.window)

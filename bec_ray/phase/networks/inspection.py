@@ -1,0 +1,117 @@
+"""Preparing an image for the networks, and refusing one that they cannot be trusted with."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from bec_ray.imaging.camera import Camera
+from bec_ray.phase.networks.cloud import Cloud, find_cloud, likeness
+from bec_ray.phase.networks.model import Model
+from bec_ray.phase.networks.restoration import fill, fill_roughly, noise_within, restore_density
+from bec_ray.phase.networks.sight import Sight, frame
+
+_COARSEST_PIXEL_X0 = 0.19  # beyond this, the ripples of a thermal cloud alias
+_LEAST_FRAME = 1.6  # cloud radii from the centre to each edge
+_BEARABLE = 1e-4  # an error of the density that even networks trained without any can bear
+_FARTHEST = 0.2  # from every cloud of the training set, in any entry of `likeness`
+_WORST_FILL = 0.01  # a missing pixel that cannot be filled this well is a hole
+_LEAST_SEEN = 0.7  # the share of the cloud that holes must leave in one piece
+
+
+class Unfamiliar(Exception):
+    """An image unlike any that the networks learnt from. The message says how."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A cloud that the networks know.
+
+    Attributes:
+        density: restored, in the networks' unit, on the image's pixels.
+        unseen: the pixels of the image that are in a hole, or cut off by one.
+    """
+
+    cloud: Cloud
+    density: np.ndarray
+    unseen: np.ndarray
+    sight: Sight
+
+
+def look(image: np.ndarray, camera: Camera, model: Model) -> Subject:
+    """Find, restore and frame the cloud, or raise `Unfamiliar`. NaN pixels are missing."""
+    missing, unseen, fill_error = ~np.isfinite(image), np.zeros(image.shape, bool), 0.0
+    cloud = _whole_cloud(fill_roughly(image, missing) if missing.any() else image, camera, model)
+    if missing.any():
+        image, errors = fill(image, missing, camera, cloud)
+        unseen = _unseen(errors, cloud, camera.pixel_x0)
+        fill_error = float(np.sqrt(np.mean(errors[~unseen] ** 2)))
+    cloud = replace(cloud, noise=max(cloud.noise, noise_within(image, camera.pixel_x0, cloud)))
+    density, error = restore_density(image, camera, cloud)
+    sight = frame(density, error + fill_error, unseen, camera.pixel_x0, cloud, model)
+    _check_likeness(sight, camera, cloud, model)
+    return Subject(cloud, density, unseen, sight)
+
+
+def _whole_cloud(image: np.ndarray, camera: Camera, model: Model) -> Cloud:
+    if camera.pixel_x0 > _COARSEST_PIXEL_X0:
+        raise Unfamiliar(
+            f"Pixels of {camera.pixel_x0:.3g} oscillator lengths are too coarse for the networks, "
+            f"which need {_COARSEST_PIXEL_X0} or less."
+        )
+    cloud = find_cloud(image, camera.pixel_x0)
+    if cloud is None:
+        raise Unfamiliar("No cloud stands out from the background.")
+    to_edges = [*cloud.centre, *(np.array(image.shape[::-1]) - 1 - cloud.centre)]
+    if min(to_edges) * camera.pixel_x0 < _LEAST_FRAME * cloud.radius:
+        raise Unfamiliar("The image does not show one whole cloud on a uniform background.")
+    known = np.array(model.header["clouds"])[:, 0]
+    least, most = np.exp([known.min() - _FARTHEST, known.max() + _FARTHEST])
+    if not least <= cloud.radius <= most:
+        raise Unfamiliar(
+            f"The cloud's radius is {cloud.radius:.3g} oscillator lengths, and the networks know "
+            f"{least:.2g} to {most:.2g}. Check the pixel size."
+        )
+    return cloud
+
+
+def _unseen(errors: np.ndarray, cloud: Cloud, pixel_x0: float) -> np.ndarray:
+    """Holes with a rim, and what they cut off: nothing would tie its signs to the rest."""
+    holes = errors > _WORST_FILL + cloud.noise * cloud.scale
+    if not holes.any():
+        return holes
+    radii = cloud.distances(errors.shape) * pixel_x0 / cloud.radius
+    rimmed = ndimage.distance_transform_edt(~holes) * pixel_x0 < 0.2
+    pieces = ndimage.label(~rimmed & (radii < 2))[0]
+    areas = np.bincount(pieces[radii < 1.3], minlength=2)
+    largest = 1 + int(areas[1:].argmax())
+    if areas[largest] < _LEAST_SEEN * areas.sum():
+        raise Unfamiliar(
+            f"Missing pixels leave only {areas[largest] / areas.sum():.0%} of the cloud in one "
+            f"piece, and the networks need {_LEAST_SEEN:.0%}."
+        )
+    return rimmed | ((pieces != largest) & (radii < 2))
+
+
+def _check_likeness(sight: Sight, camera: Camera, cloud: Cloud, model: Model) -> None:
+    trained, error = model.header["config"], float(sight.window["error"])
+    rho_0 = max(sight.window["density"][sight.window["potential"] < 1.5**2 / 2].mean(), 1e-9)
+    noise = cloud.noise * cloud.scale / sight.spacing / rho_0  # per pixel of the window
+    # One image's ρ₀ is its ensemble's only to a third or so.
+    if error > _BEARABLE and noise > 1.5 * trained["noise"]:
+        raise Unfamiliar(
+            f"The noise is {noise:.2g} of the central density, and these networks know up to "
+            f"{trained['noise']:g}."
+        )
+    if error > _BEARABLE and camera.psf_x0 > trained["psf_x0"]:
+        raise Unfamiliar(
+            f"The blur is {camera.psf_x0:.2g} oscillator lengths, and these networks know up to "
+            f"{trained['psf_x0']:g}."
+        )
+    kind = likeness(sight.window["density"], cloud.radius)
+    # What restoration cannot recover is the finest ripples, so its error widens the net.
+    if abs(np.array(model.header["clouds"]) - kind).max(axis=1).min() > _FARTHEST + error:
+        raise Unfamiliar(
+            "The cloud's ripples are unlike those of any thermal cloud of its size that the "
+            "networks learnt from. It may be cold or blurred, or the pixel size may be wrong."
+        )
