@@ -27,7 +27,7 @@ class Config:
         """Build a config, refusing unknown keys and values of the wrong type."""
         import pydantic
 
-        _check_keys(cls, values)
+        check_keys(cls, values)
         try:
             return pydantic.TypeAdapter(cls).validate_python(values)
         except pydantic.ValidationError as error:
@@ -56,7 +56,8 @@ class Config:
             raise InputError(f"{path}: {error}") from None
 
 
-def _check_keys(cls: type[Config], values: Mapping[str, Any], prefix: str = "") -> None:
+def check_keys(cls: type[Config], values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Return `values`, or refuse a key that the config lacks and name the nearest that it has."""
     hints = typing.get_type_hints(cls)
     names = [field.name for field in dataclasses.fields(cls)]
     for key, value in values.items():
@@ -65,4 +66,5 @@ def _check_keys(cls: type[Config], values: Mapping[str, Any], prefix: str = "") 
             raise InputError(f"unknown key {prefix + key!r}. Did you mean {prefix + nearest!r}?")
         for kind in (hints[key], *typing.get_args(hints[key])):
             if isinstance(value, Mapping) and isinstance(kind, type) and issubclass(kind, Config):
-                _check_keys(kind, value, f"{prefix}{key}.")
+                check_keys(kind, value, f"{prefix}{key}.")
+    return dict(values)

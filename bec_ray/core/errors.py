@@ -13,6 +13,10 @@ class InputError(BecRayError, ValueError):
     """An argument, config or file that cannot be used."""
 
 
+class LimitError(InputError):
+    """An input that is larger than a stated limit."""
+
+
 class DriftError(BecRayError, RuntimeError):
     """An integration whose conserved quantities drifted past the tolerance."""
 

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,6 +13,14 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
     """Raise `InputError` if writing to `path` would replace something unasked."""
     if path.exists() and not overwrite:
         raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
+
+
+def check_output_folder(inputs: Sequence[Path], out: Path) -> None:
+    """Refuse a folder for results that is a file, or is itself searched for inputs."""
+    if out.is_file():
+        raise InputError(f"{out} is a file. Give --out a folder.")
+    if out.resolve() in map(Path.resolve, inputs):
+        raise InputError(f"{out} holds the shots, and results would pass for more. Change --out.")
 
 
 @contextmanager

@@ -18,6 +18,8 @@ class Species:
 
     mass_amu: float
     scattering_length_a0: float | None
+    wavelength_um: float  # of the usual imaging transition, in vacuum
+    linewidth_mhz: float  # its Γ/2π
 
     @property
     def mass_kg(self) -> float:
@@ -25,15 +27,15 @@ class Species:
 
 
 SPECIES = {
-    "Li7": Species(7.016003, None),
-    "Na23": Species(22.989769, 54.5),
-    "K39": Species(38.963706, None),
-    "K41": Species(40.961825, 60.5),
-    "Rb85": Species(84.911790, None),
-    "Rb87": Species(86.909181, 100.4),
-    "Sr84": Species(83.913419, 123.0),
-    "Cs133": Species(132.905452, None),
-    "Yb174": Species(173.938868, 105.0),
+    "Li7": Species(7.016003, None, 0.670977, 5.872),
+    "Na23": Species(22.989769, 54.5, 0.589158, 9.795),
+    "K39": Species(38.963706, None, 0.766701, 6.035),
+    "K41": Species(40.961825, 60.5, 0.766701, 6.035),
+    "Rb85": Species(84.911790, None, 0.780241, 6.067),
+    "Rb87": Species(86.909181, 100.4, 0.780241, 6.067),
+    "Sr84": Species(83.913419, 123.0, 0.460862, 30.5),
+    "Cs133": Species(132.905452, None, 0.852347, 5.234),
+    "Yb174": Species(173.938868, 105.0, 0.398911, 29.1),
 }
 
 

@@ -46,16 +46,15 @@ def ray_session(
     Ray starts with `cpus` and `gpus` logical resources, stays on this machine, and stops with
     the block.
     """
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-        yield
-        return
+    running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     address = address or os.environ.get("RAY_ADDRESS")
     with ExitStack() as stack:
-        if address and address != "local":
-            _join(stack, address)
-        else:
-            _embed(stack, cpus or cpu_count(), gpus, dashboard)
-        _quieten_data()
+        if not running:
+            if address and address != "local":
+                _join(stack, address)
+            else:
+                _embed(stack, cpus or cpu_count(), gpus, dashboard)
+            _quieten_data()
         try:
             yield
         except sys.modules["ray"].exceptions.RayTaskError as error:
@@ -107,6 +106,15 @@ def _quieten_data() -> None:
     context.enable_progress_bars = False
     context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    # Data's actor pools make Ray's core print a false alarm about restarts (ray#53727). It has no
+    # switch, but comes once in a process, so it is set off here, unseen.
+    decoy = ray.remote(type("Decoy", (), {"__init__": lambda self, _: None}))
+    with open(os.devnull, "w") as nowhere, open(os.dup(2)) as errors:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            ray.kill(decoy.options(max_restarts=1).remote(ray.put(None)))
+        finally:
+            os.dup2(errors.fileno(), 2)
 
 
 def _own_cause(error: BaseException) -> BaseException:

@@ -1,46 +1,198 @@
-"""Image files to arrays."""
+"""A lab's image files to density: the one reader behind every command and the endpoint."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from bec_ray.core.errors import InputError
+from bec_ray.core.errors import InputError, LimitError, check_integer
+from bec_ray.imaging.absorption import absorb, contradiction
+from bec_ray.imaging.files import SUFFIXES, File, name_of, open_file
+from bec_ray.imaging.files.contents import Contents, Scalar, describe
+from bec_ray.imaging.folders import files_in
+from bec_ray.imaging.frames import (
+    IMAGE,
+    MAX_PIXELS,
+    ROLES,
+    Frames,
+    choose_arrays,
+    load_array,
+    parse_order,
+    split_cube,
+)
+from bec_ray.imaging.lab import Lab
 
-SUFFIXES = (".npy",)
-MAX_PIXELS = 8192 * 8192
+MAX_VALUES = 16 * MAX_PIXELS  # in one array of one file
+AS_STORED, OPTICAL, COLUMN = "as stored, uncalibrated", "optical density, uncalibrated", "atoms/µm²"
+Files = File | Sequence[File] | Mapping[str, File]
 
 
-def read_image(path: str | Path) -> np.ndarray:
-    """Read a density image: float64, indexed [row, column] = [y, x], in the file's own unit."""
-    path = Path(path)
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"{path}: only .npy images can be read. Save it with numpy.save.")
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """An image, with what its file says about it. `bec_ray.reconstruct` takes one."""
+
+    image: np.ndarray  # float64, [row, column]; NaN where masked
+    unit: str = AS_STORED
+    masked: dict[str, int] = field(default_factory=dict)  # the number of pixels, by cause
+    variables: dict[str, Scalar] = field(default_factory=dict)  # the scan's, from the file
+    notes: list[str] = field(default_factory=list)  # how the file was understood
+    file: str = ""
+
+    def about(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "image"}
+
+
+def read_image(files: Files, lab: Lab | str | Path | None = None, **options: Any) -> np.ndarray:
+    """The image of `read_shot`: float64, indexed [row, column] = [y, x], NaN where masked."""
+    return read_shot(files, lab, **options).image
+
+
+def read_shot(
+    files: Files,
+    lab: Lab | str | Path | None = None,
+    *,
+    index: int | None = None,
+    limit: int = MAX_VALUES,
+    **options: Any,
+) -> Shot:
+    """Read a density image, or turn raw frames into one. Nothing is cropped or corrected unasked.
+
+    Args:
+        files: a path or a binary stream, or those of the atoms, probe and dark frames, in that
+            order or by role.
+        lab: a `Lab`, or its TOML file. If it is calibrated, raw frames give atoms per µm², and
+            otherwise optical density.
+        index: which shot to take, where the first axis of the file counts shots.
+        limit: the most values that one array may hold.
+        options: keys of `Lab`, which override it: `array`, `frames`, `alpha`, and so on.
+    """
+    if options or not isinstance(lab, Lab):
+        lab = Lab.of(lab, **options)
+    by_role = _by_role(files, lab)
+    first = next(iter(by_role.values()))
+    frames: Frames = {}
+    variables: dict[str, Scalar] = {}
+    notes: list[str] = []
+    for role, file in by_role.items():
+        alone = lab if role == IMAGE else replace(lab, frames=None)
+        found, contents = _read_frames(file, alone, index, limit)
+        if role != IMAGE and IMAGE not in found:
+            raise InputError(f"{name_of(file)}: it holds raw frames itself. Give it alone.")
+        frames |= found if role == IMAGE else {role: found[IMAGE]}
+        variables, notes = contents.variables | variables, notes + contents.notes
     try:
-        # Mapping reads the header alone, so an oversized image is refused before it takes memory.
-        stored = np.lib.format.open_memmap(path, mode="r")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
-    except ValueError:
-        raise InputError(
-            f"{path} is empty, truncated, pickled or not a .npy file. "
-            "Save a numeric array with numpy.save."
-        ) from None
-    return as_image(stored, str(path))
+        told = lab.frames is not None or isinstance(files, Mapping)
+        image, unit, masked = _density(frames, lab, told)
+    except InputError as error:
+        raise InputError(f"{name_of(first)}: {error}") from None
+    masked = {cause: count for cause, count in masked.items() if count}
+    return Shot(image, unit, masked, variables, list(dict.fromkeys(notes)), name_of(first))
+
+
+def count_shots(file: File, lab: Lab) -> int:
+    """The length of a stack's first axis, from its header."""
+    with open_file(file, MAX_VALUES, lab.labels) as contents:
+        stored = next(iter(choose_arrays(contents.arrays, lab).values()))
+        return stored.shape[0] if len(stored.shape) > 2 + stored.colour else 1
 
 
 def as_image(values: object, name: str = "image") -> np.ndarray:
     """A float64 copy of a real 2D array. Axes of length 1 are dropped; masked pixels become NaN."""
-    array = np.asanyarray(values)
+    try:
+        array = np.asanyarray(values)
+    except ValueError:
+        raise InputError(f"{name} has rows of different lengths.") from None
     if array.ndim > 2:
         array = array.squeeze()
     if array.dtype.kind == "c":
         raise InputError(f"{name} is complex. Give its density, abs(psi)**2.")
+    if array.dtype.kind in "SU" and array.ndim == 0:
+        raise InputError(f"{name} must be an array. Read a file with bec_ray.read_shot first.")
     if array.dtype.kind not in "iuf":
         raise InputError(f"{name} must hold numbers, got {array.dtype}.")
     if array.ndim != 2 or array.size == 0:
         raise InputError(f"{name} must be one 2D image, got shape {array.shape}.")
     if array.size > MAX_PIXELS:
-        raise InputError(
-            f"{name} has shape {array.shape}; the limit is 8192 × 8192 pixels. Crop it."
-        )
+        raise LimitError(f"{name} is {describe(array.shape)}; the limit is 8192 × 8192. Crop it.")
     return np.asarray(np.ma.filled(array.astype(np.float64, order="C"), np.nan))
+
+
+def _by_role(files: Files, lab: Lab) -> dict[str, File]:
+    if isinstance(files, Mapping):
+        if list(files) != [IMAGE]:
+            parse_order(",".join(files))
+        return dict(files)
+    if isinstance(files, str) or not isinstance(files, Sequence):
+        return {IMAGE: files}
+    order = parse_order(lab.frames) if lab.frames else ROLES
+    if len(files) != len(order):
+        raise InputError(f"{len(files)} files were given for the frames {', '.join(order)}.")
+    return {role: file for role, file in zip(order, files, strict=True) if role != "skip"}
+
+
+def _read_frames(file: File, lab: Lab, index: int | None, limit: int) -> tuple[Frames, Contents]:
+    if index is None:
+        arrays, contents = _load(file, replace(lab, stack=False), limit)
+    else:
+        stamp = Path(file).stat().st_mtime_ns if isinstance(file, str | Path) else None
+        stacks, contents = _load_stack(file, replace(lab, stack=True), limit, stamp)
+        stacks = {role: s if s.ndim > 2 else s[None] for role, s in stacks.items()}
+        index = check_integer("index", index, at_most=min(map(len, stacks.values())) - 1)
+        arrays = {role: stack[index] for role, stack in stacks.items()}
+    try:
+        return split_cube(arrays[IMAGE], lab.frames) if IMAGE in arrays else arrays, contents
+    except InputError as error:
+        raise InputError(f"{name_of(file)}: {error}") from None
+
+
+def _load(file: File, lab: Lab, limit: int) -> tuple[Frames, Contents]:
+    with open_file(file, limit, lab.labels) as contents:
+        chosen = choose_arrays(contents.arrays, lab)
+        return {role: load_array(stored, lab, limit) for role, stored in chosen.items()}, contents
+
+
+@lru_cache(maxsize=3)  # a batch asks for a stack's shots one by one, from up to three files
+def _load_stack(file: File, lab: Lab, limit: int, _stamp: int | None) -> tuple[Frames, Contents]:
+    return _load(file, lab, limit)
+
+
+def _density(frames: Frames, lab: Lab, told: bool) -> tuple[np.ndarray, str, dict[str, int]]:
+    if IMAGE in frames:
+        image = as_image(frames[IMAGE], "it")
+        unknown = ~np.isfinite(image)
+        saturated = ~unknown & (image >= (lab.max_counts or np.inf))
+        image[unknown | saturated] = np.nan
+        counts = {"not a number": int(unknown.sum()), "saturated": int(saturated.sum())}
+        return image, AS_STORED, counts
+    frames = {role: frames[role] for role in ROLES if role in frames}
+    if len({frame.shape for frame in frames.values()}) > 1 or frames["atoms"].ndim != 2:
+        shapes = ", ".join(f"{role} {describe(frame.shape)}" for role, frame in frames.items())
+        raise InputError(f"its frames must be 2D and alike, but are {shapes}. See --stack.")
+    if not told and (cause := contradiction(frames)):
+        means = ", ".join(f"{np.nanmean(frame):.4g}" for frame in frames.values())
+        raise InputError(
+            f"its frames, with means {means}, are not {', '.join(frames)}: {cause}. Give the "
+            "order with --frames, or pass --stack for three shots, or --channel for a colour."
+        )
+    references = None if lab.references is None else _references(lab.references, lab)
+    image, masked = absorb(frames, lab, references)
+    return image, COLUMN if lab.calibrated else OPTICAL, masked
+
+
+@lru_cache(maxsize=1)
+def _references(path: str, lab: Lab) -> np.ndarray:
+    """Probe frames from a file or a folder: lone frames, stacks of them, or raw shots' own."""
+    frames: list[np.ndarray] = []
+    for file in files_in([Path(path)], SUFFIXES):
+        arrays = _load(file, lab, MAX_VALUES)[0]
+        values = arrays.get("probe", arrays.get(IMAGE, np.empty(0)))
+        shot = split_cube(values, lab.frames) if values.ndim == 3 and 3 in values.shape else None
+        if shot and not contradiction(shot):
+            values = shot["probe"]
+        frames += list(values) if values.ndim == 3 else [values]
+    if len({frame.shape for frame in frames}) > 1:
+        raise InputError(f"the reference frames in {path} differ in shape.")
+    return np.array(frames, float)

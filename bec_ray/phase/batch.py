@@ -1,8 +1,10 @@
 """Many shots into one folder of results, which a second run completes and never spoils."""
 
-from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,131 +13,124 @@ import pyarrow.parquet as pq
 from bec_ray.core.datasets import dataset_files, is_dataset, read_manifest
 from bec_ray.core.errors import InputError
 from bec_ray.core.staging import refuse_existing, staged
-from bec_ray.core.tables import write_csv
-from bec_ray.imaging.readers import SUFFIXES, read_image
+from bec_ray.core.tables import printable
+from bec_ray.imaging.folders import Source, unique_names
+from bec_ray.imaging.lab import Lab
+from bec_ray.imaging.readers import Shot
+from bec_ray.imaging.sources import find_sources, read_source
 from bec_ray.pgpe.snapshots import KIND, from_table
 from bec_ray.phase.benchmark import Case
 from bec_ray.phase.reconstruct import reconstruct
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.settings import ReconstructionConfig
 
-_TABLES = ("vortices.csv", "shots.csv")
+SIMULATED = "simulated"  # the role of a dataset's file, whose source has a row for its index
 
 
-@dataclass(frozen=True)
-class Shot:
-    """An image file, or one row of a simulated dataset's file. `name` names its outputs."""
-
-    name: str
-    path: Path
-    row: int | None = None
-
-    def read(self) -> np.ndarray:
-        if self.row is None:
-            return read_image(self.path)
-        (snapshot,) = from_table(pq.read_table(self.path, filters=[("row", "=", self.row)]))
-        return Case(snapshot).image
-
-
-def find_shots(inputs: list[Path]) -> list[Shot]:
-    """The shots in files, folders and datasets. Those that share a name get their folder's too."""
-    shots = list(dict.fromkeys(shot for path in inputs for shot in _shots_in(path)))
-    for rename in (
-        lambda shot, _: f"{shot.path.parent.name}-{shot.name}",
-        lambda shot, index: f"{shot.name}-{index + 1}",
-    ):
-        uses = Counter(shot.name.casefold() for shot in shots)  # some disks ignore case
-        shots = [
-            replace(shot, name=rename(shot, index)) if uses[shot.name.casefold()] > 1 else shot
-            for index, shot in enumerate(shots)
-        ]
-    return shots
-
-
-def _shots_in(path: Path) -> list[Shot]:
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Check the path.")
-    if is_dataset(path):
-        read_manifest(path, KIND)
-        return [
-            Shot(f"{path.absolute().name}-{row:06}", file.absolute(), row)
-            for file in dataset_files(path)
+def find_shots(inputs: Sequence[Path], lab: Lab, out: Path) -> list[Source]:
+    """The shots in files, folders and simulated datasets, named for their outputs in `out`."""
+    shots = find_sources([path.absolute() for path in inputs if not is_dataset(path)], lab)
+    for folder in dict.fromkeys(path.resolve() for path in inputs if is_dataset(path)):
+        read_manifest(folder, KIND)
+        shots += [
+            Source(f"{folder.name}-{row:06}", ((SIMULATED, file),), row)
+            for file in dataset_files(folder)
             for row in pq.read_table(file, columns=["row"])["row"].to_pylist()
         ]
-    files = [path]
-    if path.is_dir():
-        visible = (file for file in sorted(path.iterdir()) if not file.name.startswith("."))
-        files = [file for file in visible if file.suffix.lower() in SUFFIXES]
-    if not files:
-        raise InputError(f"{path} holds no {', '.join(SUFFIXES)} files. Check the folder.")
-    return [Shot(file.stem, file.absolute()) for file in files]
+    return name_shots(shots, out)
+
+
+def name_shots(shots: Sequence[Source], out: Path, taken: Collection[str] = ()) -> list[Source]:
+    """Names whose outputs replace neither each other, nor an input, nor those `taken`."""
+    folder = out.resolve()
+    paths = (path.resolve() for shot in shots for path in shot.paths)
+    inputs = [p.stem for p in paths if p.parent == folder and p.suffix.lower() in (".npz", ".png")]
+    return unique_names(shots, [*taken, *inputs])
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Writes `out/<name>.npz` and `out/<name>.png` for each shot, and tables of them all."""
+    """Writes `out/<name>.npz` and `out/<name>.png` for each shot.
 
-    shots: list[Shot]
+    With `watching`, a file may have changed since an earlier result was made from it.
+    """
+
+    shots: list[Source]
+    lab: Lab
     config: ReconstructionConfig
     out: Path
     overwrite: bool = False
     pictures: bool = True
-
-    def prepare(self) -> None:
-        """Make the folder, refusing tables that no earlier batch can have written."""
-        self.out.mkdir(parents=True, exist_ok=True)
-        if not any(self.out.glob("*.npz")):
-            for name in _TABLES:
-                refuse_existing(self.out / name, self.overwrite)
+    watching: bool = False
 
     def run(self, index: int) -> pa.Table:
         """Do one shot, and return a row about it. A bad file's verdict is "failed"."""
-        shot = self.shots[index]
+        source = self.shots[index]
+        row: dict[str, Any] = {"name": source.name, "file": str(source.path), "vortices": 0}
         try:
-            result = self._write(shot)
-            verdict, reason, vortices = str(result.verdict), result.reason, len(result.vortices)
-        except (InputError, OSError) as error:
-            verdict, reason, vortices = "failed", str(error), 0
-        row = {"name": shot.name, "verdict": verdict, "reason": reason, "vortices": vortices}
-        return pa.Table.from_pylist([row])
+            row["name"], result = self._write(source)
+            row |= {"verdict": result.verdict, "reason": result.reason}
+            row |= {"vortices": len(result.vortices), "about": _about(result)}
+        except Exception as error:  # whatever one shot does, the rest are finished
+            named = str(error).startswith(str(source.path))
+            cause = str(error) if isinstance(error, InputError | OSError) else repr(error)
+            reason = cause if named else f"{source.path}: {cause}"
+            row |= {"verdict": "failed", "reason": reason, "about": ""}
+        texts = {key: printable(value) for key, value in row.items() if isinstance(value, str)}
+        return pa.Table.from_pylist([row | texts])
 
-    def _write(self, shot: Shot) -> Reconstruction:
-        arrays, picture = self.out / f"{shot.name}.npz", self.out / f"{shot.name}.png"
-        image = shot.read()
-        if arrays.exists() and not self.overwrite:
-            result = Reconstruction.load(arrays)
-            same_image = np.array_equal(result.image, image, equal_nan=True)
-            if not same_image or ReconstructionConfig(**result.settings) != self.config:
+    def _read(self, source: Source) -> Shot:
+        if source.files[0][0] != SIMULATED:
+            return read_source(source, self.lab)
+        (snapshot,) = from_table(pq.read_table(source.path, filters=[("row", "=", source.index)]))
+        variables: dict[str, Any] = {"energy": snapshot.energy, "row": snapshot.row}
+        return Shot(Case(snapshot).image, SIMULATED, variables=variables, file=str(source.path))
+
+    def _write(self, source: Source) -> tuple[str, Reconstruction]:
+        shot = self._read(source)
+        name, result, replacing = self._place(source.name, shot)
+        arrays, picture = self.out / f"{name}.npz", self.out / f"{name}.png"
+        if result is None:
+            refuse_existing(picture, replacing)
+            result = reconstruct(shot, **self.config.to_dict())
+            picture.unlink(missing_ok=True)  # it would show the result that is being replaced
+            result.save(arrays, overwrite=replacing)
+        if self.pictures and not picture.exists():
+            with staged(picture) as draft:
+                title = printable(f"{name} (simulated)" if shot.unit == SIMULATED else name)
+                result.plot(title).savefig(draft, pil_kwargs={"compress_level": 2})
+        return name, result
+
+    def _place(self, stem: str, shot: Shot) -> tuple[str, Reconstruction | None, bool]:
+        """The output's name, the result if it is there already, and whether to replace one."""
+        for name in (stem if number == 1 else f"{stem}-{number}" for number in count(1)):
+            arrays = self.out / f"{name}.npz"
+            if self.overwrite or not arrays.exists():
+                break
+            earlier = Reconstruction.load(arrays)
+            same_settings = ReconstructionConfig.from_dict(earlier.settings) == self.config
+            if same_settings and np.array_equal(earlier.image, shot.image, equal_nan=True):
+                return name, earlier, False
+            if not (self.watching and same_settings):
                 raise InputError(
                     f"{arrays} is the result of another image or other settings. "
                     "Choose another --out, or pass --overwrite."
                 )
-        else:
-            refuse_existing(picture, self.overwrite)
-            result = reconstruct(image, **self.config.to_dict())
-            picture.unlink(missing_ok=True)  # it would show the result that is being replaced
-            result.save(arrays, overwrite=self.overwrite)
-        if self.pictures and not picture.exists():
-            with staged(picture) as draft:
-                title = shot.name if shot.row is None else f"{shot.name} (simulated)"
-                result.plot(title).savefig(draft, pil_kwargs={"compress_level": 2})
-        return result
+            if _is_completion(earlier, shot):
+                return name, None, True
+        return name, None, self.overwrite
 
-    def write_tables(self) -> None:
-        """Tabulate every result in the folder, those of earlier batches too."""
-        shots, vortices = [], []
-        for path in sorted(self.out.glob("*.npz")):
-            try:
-                table, about = Reconstruction.peek(path)
-            except InputError:  # somebody else's file
-                continue
-            shots.append({"shot": path.stem, "vortices": len(table), **about})
-            names = pa.array([path.stem] * len(table), pa.string())
-            note = pa.array(["within this shot"] * len(table), pa.string())
-            vortices.append(
-                table.add_column(0, "shot", names).append_column("charge_relative", note)
-            )
-        if shots:
-            tables = pa.concat_tables(vortices), pa.Table.from_pylist(shots)
-            for name, table in zip(_TABLES, tables, strict=True):
-                write_csv(table, self.out / name, overwrite=True)
+
+def _is_completion(earlier: Reconstruction, shot: Shot) -> bool:
+    """Whether a result came from the start of this very file: its first rows, or first frame."""
+    rows = len(earlier.image) - 1  # the last may have been cut short
+    begins = np.array_equal(earlier.image[:rows], shot.image[:rows], equal_nan=True)
+    grew = earlier.shot["unit"] != shot.unit and earlier.verdict == "undetermined"
+    return earlier.shot["file"] == shot.file and (begins or grew)
+
+
+def _about(result: Reconstruction) -> str:
+    """What a person should know of how the file was read."""
+    masked = ", ".join(f"{count:,} {cause}" for cause, count in result.shot["masked"].items())
+    unit = "" if result.shot["unit"] == SIMULATED else f"Input: {result.shot['unit']}."
+    return " ".join(filter(None, [unit, masked and f"Masked: {masked}.", *result.shot["notes"]]))

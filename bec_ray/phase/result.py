@@ -20,7 +20,7 @@ Verdict = Literal["certified", "estimated", "undetermined"]
 CHARGE_NOTE = "Charges are relative within a shot: all may be reversed together."
 _KIND = "reconstruction"
 _ARRAYS = ("image", "psi", "phase_gradient")
-_IN_HEADER = ("method", "pixel_x0", "pixel_um", "centre", "details", "settings")
+_IN_HEADER = ("method", "pixel_x0", "pixel_um", "centre", "details", "settings", "shot")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +32,8 @@ class Reconstruction:
         psi: complex, the image's shape. |psi|² is the image without its background.
         phase_gradient: (2, rows, columns): d/dx and d/dy, in radians per oscillator length.
         vortices: x, y (pixels), charge (+1 for a phase that rises from +x toward +y, −1, or 0 if
-            undetermined) and confidence. Charges are relative within a shot.
+            undetermined) and confidence. Charges are relative within a shot. With lab units, also
+            x_um and y_um, from the image's first pixel.
         verdict: "certified" if the residual proves the fit, "estimated" if the answer is
             supported but unproven, or "undetermined", with NaN for whatever is unknown.
         reason: why, in a sentence.
@@ -41,6 +42,7 @@ class Reconstruction:
         centre: the trap's centre as (column, row), if it was found.
         details: what else the method measured, such as the background and the cutoff.
         settings: the keywords of the call that made it.
+        shot: what the file said: its name, `unit`, `masked` pixels, scan `variables` and `notes`.
     """
 
     image: np.ndarray
@@ -55,6 +57,7 @@ class Reconstruction:
     centre: tuple[float, float] | None = None
     details: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
+    shot: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def undetermined(cls, image: np.ndarray, reason: str, method: str, pixel_x0: float) -> Self:
@@ -85,18 +88,23 @@ class Reconstruction:
                 _KIND, note=CHARGE_NOTE, **{name: getattr(self, name) for name in _IN_HEADER}
             ),
         }
-        with staged(path, overwrite=overwrite) as draft, draft.open("wb") as file:
-            np.savez(file, **contents)
+        with staged(path, overwrite=overwrite) as draft, zipfile.ZipFile(draft, "w") as archive:
+            for name, value in contents.items():
+                # Only the zeros or NaNs around a small cloud repay the time to compress them.
+                empty = name in _ARRAYS[1:] and not abs(self.psi[0, 0] + self.psi[-1, -1]) > 0
+                archive.compression = zipfile.ZIP_DEFLATED if empty else zipfile.ZIP_STORED
+                archive.compresslevel = 1
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, np.asarray(value), allow_pickle=False)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         return cls(**_read(path, _ARRAYS))
 
     @staticmethod
-    def peek(path: str | Path) -> tuple[pa.Table, dict[str, str]]:
-        """A stored result's vortices, and its verdict, method and reason, without its images."""
-        values = _read(path, ())
-        return values["vortices"], {name: values[name] for name in ("verdict", "method", "reason")}
+    def peek(path: str | Path) -> dict[str, Any]:
+        """A stored result's attributes by name, without its image-sized arrays."""
+        return _read(path, ())
 
 
 def _read(path: str | Path, arrays: tuple[str, ...]) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """The settings of a reconstruction, in oscillator or laboratory units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 from bec_ray.core.config import Config
 from bec_ray.core.errors import InputError, check_integer, check_number
 from bec_ray.core.units import oscillator_length_um
 from bec_ray.imaging.camera import Camera
+from bec_ray.imaging.lab import Lab
 
 METHODS = ("auto", "networks", "wave")
 
@@ -21,6 +23,7 @@ class ReconstructionConfig(Config):
     species: str = "Rb87"
     psf_x0: float | None = None
     psf_um: float | None = None
+    roi: tuple[int, int, int, int] | None = None
     method: str = "auto"
     model: str | None = None
     colouring: str | None = None
@@ -43,6 +46,14 @@ class ReconstructionConfig(Config):
         if self.tof_ms is not None:
             check_number("tof_ms", self.tof_ms, at_least=0)
         self.camera()
+
+    @classmethod
+    def for_lab(cls, lab: Lab, **settings: Any) -> Self:
+        """The lab's trap and optics, with those of the method's `settings` that are not None."""
+        shared = {f.name: getattr(lab, f.name) for f in fields(cls) if hasattr(lab, f.name)}
+        given = {key: value for key, value in settings.items() if value is not None}
+        shared["pixel_um"] = lab.object_pixel_um
+        return cls(**shared | given)
 
     def camera(self) -> Camera:
         pixel_x0 = self._in_x0("pixel_um") if self.pixel_x0 is None else self.pixel_x0

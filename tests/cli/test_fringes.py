@@ -60,7 +60,7 @@ def test_transposing_and_overwriting_need_their_flags(tmp_path):
 
 @pytest.mark.parametrize(
     ("pictures", "message"),
-    [([], "holds no pictures"), ([np.zeros((9, 30))], "No row shows"), ([np.ones(5)], "2D")],
+    [([], "holds no files"), ([np.zeros((9, 30))], "No row shows"), ([np.ones(5)], "2D")],
 )
 def test_nothing_is_written_when_nothing_was_fitted(tmp_path, pictures, message):
     with pytest.raises(InputError, match=message):

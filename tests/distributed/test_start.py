@@ -49,7 +49,8 @@ def test_ctrl_c_stops_ray_and_leaves_nothing(tmp_path):
         command.send_signal(signal.SIGINT)
         assert "Traceback" not in command.communicate(timeout=100)[1]
     finally:
-        command.kill()
+        if command.poll() is None:
+            command.kill()
     assert command.returncode == 130
     alive = psutil.wait_procs(family, timeout=30)[1]
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []

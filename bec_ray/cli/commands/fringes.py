@@ -1,11 +1,9 @@
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from bec_ray.cli import options
-from bec_ray.core.errors import InputError, check_number
 
 
 def fringes(
@@ -14,7 +12,10 @@ def fringes(
         Argument(metavar="FILE_OR_FOLDER...", help="Pictures. Each folder is one setting."),
     ],
     out: Annotated[Path, Option(help="The folder for phases/, phases.csv and fits.png.")],
-    pixel_um: Annotated[float, Option(help="The size of a pixel, at the atoms.")],
+    config: options.LabFile = None,
+    pixel_um: Annotated[float | None, Option(help="The size of a pixel, at the atoms.")] = None,
+    camera_pixel_um: options.CameraPixelUm = None,
+    magnification: options.Magnification = None,
     psf_um: Annotated[
         float | None, Option(help="σ of the blur along the gas, to store with the phases.")
     ] = None,
@@ -28,60 +29,30 @@ def fringes(
     transpose: Annotated[
         bool, Option("--transpose", help="Each column, not each row, crosses the fringes.")
     ] = False,
+    roi: Annotated[str | None, Option(help="Fit only x,y,width,height, in pixels.")] = None,
+    array: options.Array = None,
+    frames: options.Frames = None,
+    triples: options.Triples = None,
+    stack: options.Stack = None,
+    channel: options.Channel = None,
+    labels: options.Labels = None,
+    species: options.Species = None,
+    alpha: options.Alpha = None,
+    saturation_counts: options.SaturationCounts = None,
+    detuning_mhz: options.DetuningMhz = None,
+    max_counts: options.MaxCounts = None,
+    correct_drift: options.CorrectDrift = None,
+    references: options.References = None,
+    watch: options.Watch = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Fit interference pictures of two 1D gases, and store their phases.
 
     Each row of a picture is one position along the gas, and crosses the fringes.
     """
-    import numpy as np
+    lab = options.lab_from(config, locals())
+    from bec_ray.cli.fringe_runs import FringeRun
+    from bec_ray.imaging.sources import find_sources
 
-    from bec_ray.cli.progress import progress_bar
-    from bec_ray.core.datasets import check_destination, write_dataset
-    from bec_ray.core.staging import refuse_existing
-    from bec_ray.core.tables import write_csv
-    from bec_ray.imaging.readers import SUFFIXES, read_image
-    from bec_ray.plots.fringes import plot_fits, shots_to_show
-    from bec_ray.plots.style import save_figure
-    from bec_ray.sine_gordon.dataset import KIND
-    from bec_ray.sine_gordon.folders import find_pictures, fit_files
-
-    def read(file: Path) -> np.ndarray:
-        return read_image(file).T if transpose else read_image(file)
-
-    if psf_um is not None:
-        check_number("psf_um", psf_um, at_least=0)
-    if out.is_file():
-        raise InputError(f"{out} is a file. Give --out a folder.")
-    dataset, sheet, figure = out / "phases", out / "phases.csv", out / "fits.png"
-    check_destination(dataset, overwrite)
-    refuse_existing(sheet, overwrite)
-    refuse_existing(figure, overwrite)
-    where = _column_or_word(origin)
-    with progress_bar("Fitting") as progress:
-        fitted = fit_files(find_pictures(inputs, SUFFIXES), read, pixel_um, where, progress)
-    for failure in fitted.failures:
-        print(f"bec-ray: skipped {failure}", file=sys.stderr)
-    if fitted.fringes.faint.all():
-        raise InputError(
-            "No row shows fringes. Each row must cross at least two of them; if each column does, "
-            "pass --transpose."
-        )
-    config = fitted.stored_config(psf_um=psf_um, origin=where, transpose=transpose)
-    write_dataset(dataset, KIND, config, fitted.table(), overwrite=overwrite)
-    write_csv(fitted.sheet(), sheet, overwrite=overwrite)
-    files = {shot: fitted.files[shot] for shot in shots_to_show(fitted.fringes)}
-    shown = {shot: (file.name, read(file)) for shot, file in files.items()}
-    save_figure(plot_fits(fitted.fringes, shown), figure, overwrite=overwrite)
-    print(fitted.fringes.summary())
-    print(f"Wrote {dataset}, {sheet} and {figure}.")
-    if fitted.failures:
-        print(f"bec-ray: files skipped: {len(fitted.failures)}.", file=sys.stderr)
-        raise Exit(2)
-
-
-def _column_or_word(origin: str) -> str | float:
-    try:
-        return float(origin)
-    except ValueError:
-        return origin
+    run = FringeRun(inputs, lab, out, origin, transpose, overwrite)
+    raise Exit(run.watch() if watch else run.fit(find_sources(inputs, lab)))

@@ -1,12 +1,9 @@
-import sys
-from collections import Counter
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from bec_ray.cli.options import Actors, Address, ConfigFile, Overwrite, Seed
+from bec_ray.cli import options
 
 Model = Annotated[Path | None, Option(help="Weights for the networks.  [default: the package's]")]
 Colouring = Annotated[str | None, Option(help="For the networks: products or watershed.")]
@@ -18,74 +15,77 @@ def reconstruct(
         Argument(metavar="FILE_OR_FOLDER...", help="Images, folders of them, or datasets."),
     ],
     out: Annotated[Path, Option(help="The folder for results, pictures and tables.")],
+    config: options.LabFile = None,
     pixel_x0: Annotated[float | None, Option(help="Pixel size in oscillator lengths.")] = None,
     pixel_um: Annotated[
         float | None, Option(help="Pixel size at the atoms; needs --trap-hz and --tof-ms.")
     ] = None,
+    camera_pixel_um: options.CameraPixelUm = None,
+    magnification: options.Magnification = None,
     trap_hz: Annotated[float | None, Option(help="Radial trap frequency.")] = None,
     tof_ms: Annotated[float | None, Option(help="Time of flight; 0 in the trap.")] = None,
-    species: Annotated[str | None, Option(help="The isotope.  [default: Rb87]")] = None,
+    species: options.Species = None,
     psf_x0: Annotated[float | None, Option(help="Gaussian blur σ in oscillator lengths.")] = None,
     psf_um: Annotated[float | None, Option(help="Gaussian blur σ at the atoms.")] = None,
+    roi: Annotated[
+        str | None, Option(help="x,y,width,height in pixels.  [default: the cloud is found]")
+    ] = None,
     method: Annotated[str | None, Option(help="auto, wave or networks.  [default: auto]")] = None,
     model: Model = None,
     colouring: Colouring = None,
-    seed: Seed = None,
+    seed: options.Seed = None,
+    array: options.Array = None,
+    frames: options.Frames = None,
+    triples: options.Triples = None,
+    stack: options.Stack = None,
+    channel: options.Channel = None,
+    labels: options.Labels = None,
+    alpha: options.Alpha = None,
+    saturation_counts: options.SaturationCounts = None,
+    detuning_mhz: options.DetuningMhz = None,
+    imaged_fraction: options.ImagedFraction = None,
+    max_counts: options.MaxCounts = None,
+    correct_drift: options.CorrectDrift = None,
+    references: options.References = None,
     pictures: Annotated[bool, Option(help="Draw a picture of each shot.")] = True,
-    config: ConfigFile = None,
-    actors: Actors = None,
-    address: Address = None,
-    overwrite: Overwrite = False,
+    watch: options.Watch = False,
+    ray: Annotated[
+        bool | None, Option(help="Use Ray.  [default: above 300 shots, except on Windows]")
+    ] = None,
+    actors: options.Actors = None,
+    address: options.Address = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
-    """Recover the phase, flow and signed vortices from density images.
+    """Recover the phase, flow and signed vortices from density images or raw frames.
 
     A second run into the same folder keeps the finished shots and does the rest.
     """
-    from bec_ray.cli.progress import progress_bar
+    lab = options.lab_from(config, locals())
+    from dataclasses import replace
+
+    from bec_ray.cli.batches import Reporter
     from bec_ray.core.errors import InputError
-    from bec_ray.distributed.reconstruct import run_batch
-    from bec_ray.phase.batch import Batch, find_shots
+    from bec_ray.core.staging import check_output_folder
+    from bec_ray.phase.batch import SIMULATED, Batch, find_shots
     from bec_ray.phase.benchmark import PIXEL_X0
-    from bec_ray.phase.result import CHARGE_NOTE
     from bec_ray.phase.settings import ReconstructionConfig
 
-    shots = find_shots(inputs)
-    simulated = [shot.row is not None for shot in shots]
-    if all(simulated) and pixel_x0 is None and pixel_um is None:
-        pixel_x0 = PIXEL_X0
-    settings = ReconstructionConfig.load(
-        config,
-        pixel_x0=pixel_x0,
-        pixel_um=pixel_um,
-        trap_hz=trap_hz,
-        tof_ms=tof_ms,
-        species=species,
-        psf_x0=psf_x0,
-        psf_um=psf_um,
-        method=method,
-        model=model and str(model.absolute()),
-        colouring=colouring,
-        seed=seed,
+    check_output_folder(inputs, out)
+    shots = [] if watch else find_shots(inputs, lab, out)
+    simulated = [shot.files[0][0] == SIMULATED for shot in shots]
+    if shots and all(simulated) and lab.pixel_x0 is None and lab.object_pixel_um is None:
+        lab = replace(lab, pixel_x0=PIXEL_X0)
+    settings = ReconstructionConfig.for_lab(
+        lab, method=method, model=model and str(model.absolute()), colouring=colouring, seed=seed
     )
     settings.check_model()
     if any(simulated) and (settings.pixel_x0 != PIXEL_X0 or settings.camera().psf_x0):
         raise InputError(
             f"A dataset is imaged at --pixel-x0 {PIXEL_X0} with no blur. Leave those settings out."
         )
-    batch = Batch(shots, settings, out.absolute(), overwrite, pictures)
-    verdicts: Counter[str] = Counter()
-    with (
-        progress_bar("Reconstructing") as progress,
-        closing(run_batch(batch, actors=actors, address=address)) as rows,
-    ):
-        for row in rows:
-            verdicts[row["verdict"]] += 1
-            progress(verdicts.total(), len(shots))
-            if row["verdict"] == "failed":
-                print(f"bec-ray: {row['reason']}", file=sys.stderr)
-            elif len(shots) <= 20:
-                print("{name}: {verdict}, {vortices} vortices. {reason}".format(**row))
-    if verdicts["failed"] < len(shots):
-        counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
-        print(f"Results are in {out}: {counts}. {CHARGE_NOTE}")
-    raise Exit(2 if verdicts["failed"] else 0)
+    reporter = Reporter(Batch(shots, lab, settings, out.absolute(), overwrite, pictures, watch))
+    if watch:
+        reporter.watch(inputs)
+    else:
+        reporter.run(ray=ray, actors=actors, address=address)
+    raise Exit(reporter.finish(out))

@@ -1,0 +1,49 @@
+"""HDF5, with labscript's layout: frames under /images, and scan variables on /globals."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, BinaryIO
+
+import h5py
+import numpy as np
+
+from bec_ray.imaging.files.contents import Contents, Stored
+
+
+@contextmanager
+def read_hdf5(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
+    contents = Contents()
+    with h5py.File(stream, "r") as file:
+        items = dict(members(file))
+        for group in (file, items.get("globals", file)):
+            for name in group.attrs:
+                with suppress(OSError, TypeError):  # a type that h5py cannot convert
+                    contents.add_variables([(name, group.attrs[name])])
+        # A labscript shot also holds every device's instructions and traces.
+        labscript = "globals" in items and any(name.startswith("images/") for name in items)
+        for name, item in items.items():
+            if not is_array(item) or (labscript and not name.startswith("images/")):
+                continue
+            if item.size == 1:
+                contents.add(name, item[()])
+            else:
+                contents.arrays.append(Stored(name, item.shape, partial(np.asarray, item)))
+        yield contents
+
+
+def members(file: h5py.File) -> list[tuple[str, Any]]:
+    """Every group and dataset by its path. Links, which may lead to other files, are not taken."""
+    found: list[tuple[str, Any]] = []
+    file.visititems(lambda name, item: found.append((name, item)))
+    return found
+
+
+def is_array(item: Any) -> bool:
+    """Whether it is a numeric dataset whose values are in this file."""
+    return bool(
+        isinstance(item, h5py.Dataset)
+        and item.dtype.kind in "iufc"
+        and item.size
+        and not (item.is_virtual or item.external)
+    )

@@ -1,0 +1,104 @@
+"""A table, from text or Parquet, as one array and the columns that describe its rows."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from bec_ray.core.datasets import from_list_column
+from bec_ray.core.errors import InputError
+from bec_ray.imaging.files.contents import Contents, Stored, check_size
+
+_NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
+_INDEX_NAMES = re.compile(r"|index|row|shot|unnamed: 0|__index_level_0__", re.IGNORECASE)
+
+
+@contextmanager
+def read_parquet(stream: BinaryIO, *, limit: int, labels: str | None) -> Iterator[Contents]:
+    """A column of lists is an array with a row for each list. Otherwise the columns are pixels."""
+    file = pq.ParquetFile(stream)
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    check_size(sum(g.column(i).num_values for g in groups for i in range(g.num_columns)), limit)
+    table = file.read()
+    nested = [field.name for field in table.schema if pa.types.is_nested(field.type)]
+    if not nested:
+        yield table_contents(table, labels)
+        return
+    contents = Contents(columns=_columns(table.drop_columns(nested)))
+    for name in nested:
+        if pa.types.is_struct(table[name].type) or pa.types.is_map(table[name].type):
+            continue
+        lengths = pc.unique(pc.list_value_length(table[name])).to_pylist()
+        if len(lengths) != 1 or lengths[0] is None:
+            raise InputError(f"the lists in {name!r} differ in length. Crop them alike.")
+        shape = len(table), lengths[0]
+        contents.arrays.append(Stored(name, shape, partial(from_list_column, table[name])))
+    yield contents
+
+
+def table_contents(table: pa.Table, labels: str | None, *, named: bool = True) -> Contents:
+    """Split a table's columns into pixels and labels. `named` says if it came with a header.
+
+    Where most names differ in a number alone, as phase_0, phase_1, … do, those are the pixels.
+    """
+    patterns = [_NUMBER.sub("#", name) for name in table.column_names]
+    usual, count = Counter(patterns).most_common(1)[0]
+    by_name = named and "#" in usual and 2 * count > len(patterns)
+    pixels = [
+        number
+        for number, column in enumerate(table.columns)
+        if (patterns[number] == usual if by_name else not is_text(column))
+    ]
+    if not pixels or any(is_text(table[number]) for number in pixels):
+        raise InputError("its columns hold text where numbers are needed. Save the numbers alone.")
+    values = np.stack([table[n].cast("float64", safe=False).to_numpy() for n in pixels], axis=1)
+    if labels is not None:
+        indexed = labels in ("column", "both") and pixels[0] == 0
+    else:
+        called_so = named and _INDEX_NAMES.fullmatch(table.column_names[pixels[0]])
+        indexed = pixels[0] == 0 and bool(called_so or starts_with_axis(values.T))
+    others = sorted(set(range(table.num_columns)) - set(pixels[indexed:]))
+    contents = Contents(columns=_columns(table.select(others)) if named else {})
+    contents.add("", values[:, int(indexed) :])
+    if indexed and labels is None:
+        contents.notes.append("Its first column was taken as an index; --labels can say otherwise.")
+    return contents
+
+
+def starts_with_axis(lines: np.ndarray) -> bool:
+    """Whether the first of some rows counts or measures positions, as the second does not."""
+    if min(lines.shape) < 2:
+        return False
+    first, second = lines[:2]
+    if first[0] in (0, 1) and (np.diff(first) == 1).all():
+        return not _is_even(second) or (len(first) == 2 and second[1] - second[0] != 1)
+    numbered = _is_monotonic(first) and (first == np.rint(first)).all()
+    return len(first) >= 8 and (numbered or _is_even(first)) and not _is_monotonic(second)
+
+
+def _is_even(values: np.ndarray) -> bool:
+    steps = np.diff(values)
+    return _is_monotonic(values) and bool(np.ptp(steps) <= 0.12 * abs(steps.mean()))
+
+
+def _is_monotonic(values: np.ndarray) -> bool:
+    return bool(np.isfinite(values).all() and abs(np.sign(np.diff(values)).mean()) == 1)
+
+
+def is_text(column: pa.ChunkedArray) -> bool:
+    kind = column.type
+    return not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind))
+
+
+def _columns(table: pa.Table) -> dict[str, np.ndarray]:
+    return {
+        name: (column.cast("string").fill_null("") if is_text(column) else column).to_numpy()
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }

@@ -1,0 +1,85 @@
+"""Finding the shots that a command was given, once or as a camera writes them, and reading them."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bec_ray.core.errors import InputError
+from bec_ray.imaging.files import SUFFIXES
+from bec_ray.imaging.folders import Source, files_in, group_frames
+from bec_ray.imaging.frames import IMAGE, split_role
+from bec_ray.imaging.lab import Lab
+from bec_ray.imaging.readers import AS_STORED, Shot, count_shots, read_shot
+
+POLL_S = 0.25
+QUIET_S = 1.0  # a file that has not changed for so long is tried
+PATIENCE_S = 30.0  # and one that is still unreadable after so long is reported
+
+
+def find_sources(inputs: Sequence[Path], lab: Lab) -> list[Source]:
+    sources = group_frames(files_in(inputs, SUFFIXES), lab)
+    return [shot for source in sources for shot in _unstack(source, lab)]
+
+
+def read_source(source: Source, lab: Lab) -> Shot:
+    if source.problem:
+        raise InputError(source.problem)
+    files = dict(source.files)
+    # A list has its order checked against the frames, as a cube has.
+    assumed = lab.triples and not lab.frames
+    return read_shot(
+        files.get(IMAGE) or (source.paths if assumed else files), lab, index=source.index
+    )
+
+
+def _unstack(source: Source, lab: Lab) -> list[Source]:
+    if not lab.stack or source.problem:
+        return [source]
+    try:
+        count = count_shots(source.path, lab)
+    except InputError as error:
+        return [replace(source, problem=str(error))]
+    return [replace(source, name=f"{source.name}-{i:04}", index=i) for i in range(count)]
+
+
+def watch_sources(inputs: Sequence[Path], lab: Lab) -> Iterator[list[Source]]:
+    """Yield the shots that are newly whole or have changed, for ever, and [] while there are none.
+
+    Polling works on every platform and on network drives, where change notices do not.
+    """
+    changed: dict[Source, tuple[object, float]] = {}
+    handled: dict[Source, object] = {}
+    tried: dict[Source, float] = {}
+    while True:
+        ready = []
+        for source in group_frames(files_in(inputs, SUFFIXES, may_be_empty=True), lab):
+            stamp, now = _stamp(source), time.monotonic()
+            if source not in changed or changed[source][0] != stamp:
+                changed[source] = stamp, now
+            quiet = now - changed[source][1]
+            if handled.get(source) == stamp or min(quiet, now - tried.get(source, 0)) < QUIET_S:
+                continue
+            shots, tried[source] = _unstack(source, lab), now
+            if quiet > PATIENCE_S or _is_whole(shots[-1], lab):
+                handled[source] = stamp
+                ready += shots
+        yield ready
+        time.sleep(POLL_S)
+
+
+def _stamp(source: Source) -> object:
+    try:
+        return [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, source.paths)]
+    except OSError:  # renamed since the folder was listed
+        return None
+
+
+def _is_whole(source: Source, lab: Lab) -> bool:
+    try:
+        unit = read_source(source, lab).unit
+    except InputError:
+        return False
+    # A file that is named as a raw frame may have fellows yet to come.
+    few = len(source.files) == 2 or unit == AS_STORED
+    return lab.triples or not (few and split_role(source.path.stem)[1])

@@ -1,0 +1,141 @@
+"""Phases in a lab's file: which arrays they are, and which axis counts the shots."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bec_ray.core.errors import InputError, LimitError
+from bec_ray.imaging.files import File, open_file
+from bec_ray.imaging.files.contents import Contents, Stored, check_size, describe, listing, named
+from bec_ray.latent.shots import MAX_PIXELS
+
+MAX_SHOTS = 20_000_000
+MAX_VALUES = 10**7 * MAX_PIXELS
+_AXES = ("settings", "shots", "channels", "pixels")
+_CELL = re.compile(r"\{\d+\}")
+
+
+@dataclass(frozen=True)
+class PhaseArrays:
+    phase: np.ndarray  # (shots, pixels) or (shots, channels, pixels), as stored
+    columns: dict[str, np.ndarray]  # a value for each shot
+    setting: str  # the column that tells the settings apart, if there is one
+    notes: list[str]
+
+
+def read_phase_file(
+    file: File,
+    *,
+    array: str | None = None,
+    layout: str | None = None,
+    labels: str | None = None,
+    channels: int = 1,
+    limit: int = MAX_VALUES,
+) -> PhaseArrays:
+    """Read a path or a binary stream. Each cell of a MATLAB cell array is one setting.
+
+    `layout` names the axes, as in "pixels-by-shots" or "settings-by-shots-by-pixels". Without it
+    they are (shots, pixels), unless the values say otherwise, which is an error.
+    """
+    wanted = ["shots", *["channels"] * (channels > 1), "pixels"]
+    axes = _parse_layout(layout, wanted)
+    with open_file(file, limit, labels) as contents:
+        chosen = _choose(contents.arrays, array)
+        check_size(sum(stored.size for stored in chosen), limit)
+        if (longest := max(max(stored.shape) for stored in chosen)) > MAX_SHOTS:
+            raise LimitError(f"it holds {longest:,} shots; the limit is {MAX_SHOTS:,}. Split it.")
+        groups = [group for stored in chosen for group in _arrange(stored, axes, wanted)]
+        if len({group.shape[1:] for group in groups if len(group)}) > 1:
+            raise InputError(
+                f"its cells differ in their pixels: {listing(chosen)}. Choose one with --array, "
+                "or pass --layout pixels-by-shots."
+            )
+        phase = np.concatenate([g for g in groups if len(g)]) if len(groups) > 1 else groups[0]
+        if layout is None and channels == 1:
+            _check_orientation(groups[int(np.argmax([len(group) for group in groups]))])
+        columns = {k: v for k, v in contents.columns.items() if len(v) == len(phase)}
+        sizes = [len(group) for group in groups]
+        columns |= _vectors(contents, chosen, len(phase))
+        names = _vectors(contents, chosen, len(sizes)) if len(sizes) > 1 else {}
+        columns |= {name: values.repeat(sizes) for name, values in names.items()}
+        if len(sizes) > 1:
+            columns["setting"] = np.arange(1, len(sizes) + 1).repeat(sizes)
+        # One vector with a value for each cell, such as the hold time, names them.
+        distinct = [name for name, values in names.items() if len(set(values)) == len(sizes)]
+        return PhaseArrays(
+            phase, columns, distinct[0] if len(distinct) == 1 else "setting", contents.notes
+        )
+
+
+def _parse_layout(layout: str | None, wanted: list[str]) -> list[str]:
+    axes = wanted if layout is None else layout.lower().split("-by-")
+    if sorted(axes) not in (sorted(wanted), sorted([*wanted, "settings"])):
+        raise InputError(
+            f"layout must name the axes, as {'-by-'.join(wanted)} or {'-by-'.join(wanted[::-1])} "
+            f"do, and may add settings. Got {layout!r}."
+        )
+    return axes
+
+
+def _choose(arrays: Sequence[Stored], name: str | None) -> list[Stored]:
+    """The one array of phases, or the cells of one cell array. Vectors beside it are axes."""
+    arrays = named(arrays, name) if name else arrays
+    filled = [stored for stored in arrays if stored.size]
+    tables = [stored for stored in filled if len(stored.axes) > 1] or filled
+    families = {_CELL.sub("{}", stored.name) for stored in tables}
+    if not families:
+        raise InputError("it holds no array of numbers.")
+    if len(families) > 1:
+        raise InputError(f"it holds several arrays: {listing(tables)}. Choose with --array NAME.")
+    return [stored for stored in arrays if _CELL.sub("{}", stored.name) in families]
+
+
+def _arrange(stored: Stored, axes: list[str], wanted: list[str]) -> list[np.ndarray]:
+    """An array as one group of shots for each setting in it."""
+    if not stored.size:  # a hold time with no shots
+        return [np.empty(0)]
+    one_shot = len(stored.axes) == 1 and axes == ["shots", "pixels"]
+    if len(stored.shape) != len(axes) and len(stored.axes) != len(axes) and not one_shot:
+        raise InputError(
+            f"it is {describe(stored.shape)}, but {' × '.join(axes)} is needed. Name the axes, as "
+            f"in --layout {'-by-'.join(['settings', *wanted])}."
+        )
+    values = np.asarray(stored.load())
+    if values.dtype.kind not in "iuf":
+        raise InputError(
+            f"it holds {values.dtype} values. Save phases in radians, as real numbers."
+        )
+    values = values.astype(np.float32 if values.dtype.itemsize <= 4 else float, copy=False)
+    if one_shot:
+        return [values.reshape(1, -1)]
+    values = values if values.ndim == len(axes) else values.squeeze()
+    values = values.transpose([axes.index(axis) for axis in _AXES if axis in axes])
+    return list(values) if "settings" in axes else [values]
+
+
+def _check_orientation(phase: np.ndarray) -> None:
+    """Neighbouring pixels have like phases, and neighbouring shots do not."""
+
+    def steps(values: np.ndarray, axis: int) -> float:
+        cosines = np.cos(np.diff(values, axis=axis))
+        known = cosines[np.isfinite(cosines)]
+        return 1 - float(known.mean()) if known.size else np.nan
+
+    with np.errstate(invalid="ignore"):
+        corner = phase[:2000, :2000]
+        between_rows, along_rows = steps(corner, 0), steps(corner, 1)
+    too_long = phase.shape[1] > MAX_PIXELS >= len(phase) > 1 and not along_rows < 0.7 * between_rows
+    if too_long or (len(phase) >= 8 and 0 < between_rows < 0.7 * along_rows):
+        raise InputError(
+            f"its {describe(phase.shape)} values do not look like shots × pixels, since they are "
+            "no smoother along a row than down a column. Pass --layout pixels-by-shots if each "
+            "column is a shot, or --layout shots-by-pixels if each row is."
+        )
+
+
+def _vectors(contents: Contents, chosen: list[Stored], length: int) -> dict[str, np.ndarray]:
+    """The other arrays that are real vectors of this length."""
+    vectors = (a for a in contents.arrays if a.axes == (length,) and a not in chosen)
+    return {stored.name: np.ravel(stored.load()).real.astype(float) for stored in vectors}

@@ -1,0 +1,118 @@
+"""The part of a frame that holds the cloud, and the way back to the frame's coordinates."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bec_ray.imaging.blocks import block_means
+from bec_ray.imaging.lab import window_of
+from bec_ray.phase.result import Reconstruction
+
+_BLOCK_X0 = 0.75  # wider than a vortex core or a thermal ripple
+_EDGE = 0.1  # of the peak above the background
+_REACH, _MARGIN_X0 = 1.25, 3.0  # the window's half-width is the edge's radius × reach + margin
+_WORTH_CROPPING = 0.6  # of the frame's area
+
+
+@dataclass(frozen=True)
+class Region:
+    x: int
+    y: int
+    width: int
+    height: int
+    note: str = ""
+
+    @property
+    def window(self) -> tuple[slice, slice]:
+        return np.s_[self.y : self.y + self.height, self.x : self.x + self.width]
+
+    def embed(self, result: Reconstruction, frame: np.ndarray) -> Reconstruction:
+        """A result for this region as one for the frame. The field is 0 outside the region."""
+        if result.psi.shape == frame.shape:
+            return replace(result, image=frame)
+        outside = 0 if np.isfinite(result.psi).any() else np.nan
+        psi = _filled(frame.shape, outside, result.psi.dtype)
+        gradient = _filled((2, *frame.shape), outside, result.phase_gradient.dtype)
+        psi[self.window], gradient[(..., *self.window)] = result.psi, result.phase_gradient
+        vortices = result.vortices
+        for axis, corner in (("x", self.x), ("y", self.y)):
+            place = vortices.schema.get_field_index(axis)
+            vortices = vortices.set_column(place, axis, [vortices[axis].to_numpy() + corner])
+        return replace(
+            result,
+            image=frame,
+            psi=psi,
+            phase_gradient=gradient,
+            vortices=vortices,
+            reason=f"{result.reason} {self.note}".strip(),
+            centre=result.centre and (result.centre[0] + self.x, result.centre[1] + self.y),
+            details=result.details | {"roi": [self.x, self.y, self.width, self.height]},
+        )
+
+
+def _filled(shape: tuple[int, ...], value: float, dtype: np.dtype) -> np.ndarray:
+    """Zeros cost no time or memory until they are touched."""
+    return np.full(shape, value, dtype) if value else np.zeros(shape, dtype)
+
+
+def find_region(
+    frame: np.ndarray,
+    pixel_x0: float,
+    roi: tuple[int, int, int, int] | None = None,
+    weights: np.ndarray | None = None,
+) -> Region:
+    """`roi`, or else a window around the largest cloud, without any constant padding."""
+    if roi is not None:
+        window_of(roi, frame.shape)
+        return Region(*roi)
+    if weights is not None:
+        frame = np.where(weights > 0, frame, np.nan)
+    inner = _without_padding(frame)
+    cloud = _around_cloud(frame[inner.window], pixel_x0)
+    return inner if cloud is None else replace(cloud, x=cloud.x + inner.x, y=cloud.y + inner.y)
+
+
+def _without_padding(frame: np.ndarray) -> Region:
+    """Padding is a border of one value, or of NaN, which the image within does not fade into."""
+    rows, columns = frame.shape
+    whole = Region(0, 0, columns, rows)
+    for edge in (frame[0], frame[-1], frame[:, 0], frame[:, -1]):
+        if np.isnan(edge).all() or (edge == edge[0]).all():
+            picture = ~np.isnan(frame) & (frame != edge[0])
+            y, x = np.flatnonzero(picture.any(axis=1)), np.flatnonzero(picture.any(axis=0))
+            if min(len(x), len(y)) < 16:
+                return whole
+            inner = Region(int(x[0]), int(y[0]), int(x[-1] - x[0]) + 1, int(y[-1] - y[0]) + 1)
+            corners = picture[np.ix_(y[[0, -1]], x[[0, -1]])]
+            return inner if corners.all() or np.isnan(edge[0]) else whole
+    return whole
+
+
+def _around_cloud(frame: np.ndarray, pixel_x0: float) -> Region | None:
+    side = int(np.clip(_BLOCK_X0 / pixel_x0, 1, max(1, min(frame.shape) // 16)))
+    if max(frame.shape) * pixel_x0 < 30 and max(frame.shape) <= 512:
+        return None
+    from scipy.ndimage import label, median_filter
+
+    stride = max(1, side // 3)  # nine samples to a block are enough
+    side -= side % stride
+    blocks = block_means(frame, side // stride, stride)
+    if not (known := np.isfinite(blocks)).any():
+        return None
+    blocks = np.where(known, blocks - np.median(blocks[known]), 0)
+    blocks = median_filter(blocks, 3)  # hot pixels and cosmic rays are not clouds
+    parts, count = label(blocks > _EDGE * blocks.max(), np.ones((3, 3)))
+    if count == 0:
+        return None
+    masses = np.bincount(parts.ravel(), blocks.ravel())[1:]
+    bounds = []
+    for inside, length in zip(np.nonzero(parts == masses.argmax() + 1), frame.shape, strict=True):
+        low, high = inside.min() * side, (inside.max() + 1) * side
+        spare = (_REACH - 1) * (high - low) / 2 + _MARGIN_X0 / pixel_x0
+        bounds.append((max(int(low - spare), 0), min(int(high + spare), length)))
+    (top, bottom), (left, right) = bounds
+    if (bottom - top) * (right - left) > _WORTH_CROPPING * frame.size:
+        return None
+    rivals = int(np.count_nonzero(masses > 0.2 * masses.max()))
+    note = f"This is the largest of {rivals} bright regions; --roi picks another." * (rivals > 1)
+    return Region(left, top, right - left, bottom - top, note)

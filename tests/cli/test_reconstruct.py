@@ -1,0 +1,174 @@
+import csv
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+import tifffile
+from astropy.io import fits
+
+from bec_ray import InputError, Reconstruction, pgpe
+from bec_ray.cli import build_app
+from bec_ray.core.datasets import write_dataset
+from bec_ray.core.units import oscillator_length_um
+from bec_ray.pgpe.snapshots import KIND, to_table
+from bec_ray.phase.scores import fidelity
+
+PIXEL = 0.125
+
+
+@pytest.fixture(scope="module")
+def fields(thermal_modes):
+    return pgpe.render(thermal_modes, (128, 128), PIXEL)
+
+
+@pytest.fixture
+def shots(tmp_path):
+    (tmp_path / "shots").mkdir()
+    return tmp_path / "shots"
+
+
+def reconstruct(*arguments, pixel=("--pixel-x0", PIXEL, "--no-pictures")):
+    words = ["reconstruct", *map(str, (*pixel, *arguments))]
+    return build_app()(words, standalone_mode=False)
+
+
+def rows(path):
+    with path.open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def raw_frames(psi):
+    od = abs(psi) ** 2 / abs(psi).max() ** 2
+    frames = [50000 * np.exp(-od) + 300, np.full(od.shape, 50300), np.full(od.shape, 300)]
+    return np.rint(frames).astype(np.uint16)
+
+
+def test_a_labs_folder_gives_results_in_its_own_frame_and_units(shots, tmp_path, fields):
+    pixel_um = PIXEL * oscillator_length_um(100)
+    (tmp_path / "lab.toml").write_text(
+        f"camera_pixel_um = {50 * pixel_um}\nmagnification = 50\ntrap_hz = 100\ntof_ms = 0\n"
+    )
+    large = np.pad(fields[0], [(300, 50), (20, 400)])
+    frames = raw_frames(large)
+    frames[1, 360:363, 80:84] = 0
+    fits.writeto(shots / "0012.fits", frames, fits.Header({"HOLD": 2.5, "WHO": "=cmd()"}))
+    for role, frame in zip(("atoms", "light", "bg"), raw_frames(fields[1]), strict=True):
+        tifffile.imwrite(shots / f"=été 7_{role}.TIF", frame)
+    out = tmp_path / "out"
+    assert reconstruct(shots, "--out", out, pixel=("--config", tmp_path / "lab.toml")) == 0
+
+    assert {path.stem for path in out.glob("*.png")} == {"0012", "=été 7"}
+    assert fidelity(np.load(out / "0012.npz")["psi"], large) > 0.999
+    assert fidelity(np.load(out / "=été 7.npz")["psi"], fields[1]) > 0.999
+    first, second = rows(out / "shots.csv")
+    assert (first["file"], first["HOLD"], first["WHO"]) == ("0012.fits", "2.5", "'=cmd()")
+    assert (first["masked_pixels"], first["unit"]) == ("12", "optical density, uncalibrated")
+    assert second["file"] == "'=été 7_atoms.TIF"
+    vortex = rows(out / "vortices.csv")[0]
+    assert abs(large[round(float(vortex["y"])), round(float(vortex["x"]))]) < 0.1 * abs(large).max()
+    assert float(vortex["y"]) > 300 and vortex["HOLD"] == "2.5"
+    assert float(vortex["x_um"]) == pytest.approx(float(vortex["x"]) * pixel_um)
+
+
+def test_bad_files_are_reported_and_the_rest_finished_without_ray(
+    shots, tmp_path, fields, bec_ray_command
+):
+    np.save(shots / "stack.npy", abs(fields[[*range(8), *range(6)]]) ** 2)
+    (shots / "cut.npy").write_bytes((shots / "stack.npy").read_bytes()[:50])
+    done = bec_ray_command(
+        "reconstruct", shots, "--stack", "--pixel-x0", PIXEL, "--no-pictures", "--out", tmp_path,
+        env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"},
+    )  # fmt: skip
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "numba" in imported and not {"ray", "torch"} & imported
+    assert done.returncode == 2 and done.stderr.count("bec-ray: ") == 1
+    assert [row["verdict"] for row in rows(tmp_path / "shots.csv")] == ["certified"] * 14 + [
+        "failed"
+    ]
+
+
+def test_nothing_is_overwritten_unasked_and_a_batch_resumes(shots, tmp_path, fields):
+    (shots / "b").mkdir()
+    np.save(shots / "a.npy", abs(fields[0]) ** 2)
+    np.savez(shots / "A.npz", abs(fields[1]) ** 2)
+    np.save(shots / "b" / "a.npy", abs(fields[2]) ** 2)
+    out = tmp_path / "out"
+    assert reconstruct(shots, shots / "b", "--out", out) == 0
+    names = ["shots-a.npz", "A-npz.npz", "b-a.npz"]
+    assert all(fidelity(np.load(out / n)["psi"], fields[i]) > 0.999 for i, n in enumerate(names))
+
+    (out / names[2]).unlink()
+    before = (out / names[0]).stat().st_mtime_ns
+    assert reconstruct(shots, shots / "b", "--out", out) == 0
+    assert len(rows(out / "shots.csv")) == 3 and (out / names[0]).stat().st_mtime_ns == before
+    assert reconstruct(shots, shots / "b", "--out", out, "--seed", 1) == 2
+    assert (out / names[0]).stat().st_mtime_ns == before
+
+    original = (shots / "A.npz").read_bytes()
+    assert reconstruct(shots / "A.npz", "--out", shots, "--overwrite") == 0
+    assert (shots / "A.npz").read_bytes() == original
+    with pytest.raises(InputError, match="holds the shots"):
+        reconstruct(shots, "--out", shots)
+    (tmp_path / "vortices.csv").write_text("my own")
+    with pytest.raises(InputError, match="already exists"):
+        reconstruct(shots / "b", "--out", tmp_path)
+
+
+def test_a_lone_raw_frame_is_not_taken_for_a_density(shots, tmp_path, fields, capsys):
+    for name in ("1_atoms", "1_probe", "1_dark", "2_atoms", "2_probe"):
+        np.save(shots / name, raw_frames(fields[0])["apd".index(name[2])])
+    assert reconstruct(shots, "--out", tmp_path / "out") == 2
+    assert "2_probe.npy: these are not one each" in capsys.readouterr().err
+    assert [path.name for path in (tmp_path / "out").glob("*.npz")] == ["1.npz"]
+
+
+def test_numbered_files_are_taken_three_at_a_time_on_request(shots, tmp_path, fields):
+    for number, frame in enumerate([*raw_frames(fields[0])[::-1], *raw_frames(fields[1])[::-1]], 8):
+        np.save(shots / f"img{number}", frame)
+    assert reconstruct(shots, "--triples", "--out", tmp_path / "wrong") == 2
+    assert reconstruct(shots, "--triples", "--frames", "dark,probe,atoms", "--out", tmp_path) == 0
+    assert fidelity(np.load(tmp_path / "img11.npz")["psi"], fields[1]) > 0.999
+
+
+def test_a_dataset_gives_the_same_on_ray(tmp_path, thermal_modes, embedded_ray):
+    table = to_table(
+        [pgpe.Snapshot(i, 0, 0, 0.0, 11.0, 200.0, 1e3, 20, thermal_modes[i]) for i in range(2)]
+    )
+    write_dataset(tmp_path / "gas", KIND, {}, table)
+    for out, where in (("here", ["--no-ray"]), ("ray", ["--actors", 1])):
+        assert reconstruct(tmp_path / "gas", "--out", tmp_path / out, *where, pixel=()) == 0
+    assert rows(tmp_path / "ray" / "vortices.csv") == rows(tmp_path / "here" / "vortices.csv") != []
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_watching_waits_for_whole_files_and_keeps_every_shot(shots, tmp_path, fields):
+    def wait_for(name):
+        deadline = time.monotonic() + 120
+        while not (tmp_path / "out" / name).exists() and time.monotonic() < deadline:
+            time.sleep(0.1)
+        return Reconstruction.load(tmp_path / "out" / name)
+
+    command = [sys.executable, "-m", "bec_ray", "reconstruct", shots, "--watch", "--no-pictures"]
+    with subprocess.Popen(
+        [*command, "--pixel-x0", str(PIXEL), "--out", tmp_path / "out"],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as watcher:
+        try:
+            fits.writeto(tmp_path / "whole.fits", raw_frames(fields[0]))
+            whole = (tmp_path / "whole.fits").read_bytes()
+            (shots / "slow.fits").write_bytes(whole[: len(whole) // 2])
+            np.save(shots / "latest.npy", abs(fields[1]) ** 2)
+            wait_for("latest.npz")
+            (shots / "slow.fits").write_bytes(whole)
+            np.save(shots / "latest.npy", abs(fields[2]) ** 2)
+            for name, field in zip(("slow", "latest", "latest-2"), fields, strict=False):
+                assert fidelity(wait_for(f"{name}.npz").psi, field) > 0.999
+        finally:
+            watcher.send_signal(signal.SIGINT)
+        assert (watcher.communicate(timeout=60)[1], watcher.returncode) == (b"", 0)
+    assert len(rows(tmp_path / "out" / "shots.csv")) == 3
