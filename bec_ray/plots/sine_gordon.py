@@ -14,11 +14,11 @@ from bec_ray.sine_gordon.statistics import Estimate
 
 _IMAGING = f"σ = {paper.PAPER.psf_um:g} µm, pixels of {paper.PAPER.pixel_um:g} µm"
 _LAMBDA = rf"$\lambda_T$ = {paper.PAPER.lambda_t_um:g} µm"
-_COHERENCE = r"$\langle\cos\varphi\rangle$"
+COHERENCE = r"$\langle\cos\varphi\rangle$"
 
 
 def plot_moment_band(band: paper.MomentBand) -> Figure:
-    figure = _figure((5.5, 4), f"Simulated thermal states; {_IMAGING}")
+    figure = titled_figure((5.5, 4), f"Simulated thermal states; {_IMAGING}")
     axes = figure.subplots()
     (first_x, first_y), (second_x, second_y) = band.edges.values()
     outline = np.r_[first_x.value, second_x.value[::-1]], np.r_[first_y.value, second_y.value[::-1]]
@@ -32,13 +32,13 @@ def plot_moment_band(band: paper.MomentBand) -> Figure:
             Rectangle((left, bottom), right - left, top - bottom, fill=False, color=VERMILION)
         )
     box.set_label(f"20 µm, {paper.EXPERIMENT_SHOTS} shots: 80% intervals")
-    axes.set(xlabel=_COHERENCE, ylabel="$M^{(4)}$", xlim=(-0.05, 1), ylim=(0, 1))
+    axes.set(xlabel=COHERENCE, ylabel="$M^{(4)}$", xlim=(-0.05, 1), ylim=(0, 1))
     axes.legend(frameon=False, loc="upper left", fontsize="small")
     return figure
 
 
 def plot_coherence(curves: paper.CoherenceCurves) -> Figure:
-    figure = _figure((5.5, 4), f"Simulated thermal states; {_LAMBDA}")
+    figure = titled_figure((5.5, 4), f"Simulated thermal states; {_LAMBDA}")
     axes = figure.subplots()
     axes.plot(curves.exact_q, curves.exact, color="black", linewidth=1, label="transfer operator")
     for (q, y), marker, colour, label in (
@@ -49,20 +49,22 @@ def plot_coherence(curves: paper.CoherenceCurves) -> Figure:
         axes.errorbar(
             q, y.value, spread, fmt=marker, color=colour, markersize=4, linewidth=1, label=label
         )
-    axes.set(xlabel="$Q$", ylabel=_COHERENCE)
+    axes.set(xlabel="$Q$", ylabel=COHERENCE)
     axes.legend(frameon=False, loc="lower right")
     return figure
 
 
 def plot_increments(panels: list[paper.Increments]) -> Figure:
     title = f"Simulated increments; {_LAMBDA}. Top: ideal field. Bottom: imaged, {_IMAGING}"
-    figure = _figure((10, 5.6), title)
+    figure = titled_figure((10, 5.6), title)
     grid = figure.subplots(2, len(panels), sharex=True, sharey=True)
     for column, panel in zip(grid.T, panels, strict=True):
         column[0].set_title(f"$Q$ = {panel.state.q:g}")
         column[1].set_xlabel(r"$\varphi$ (rad)")
         for axes, found in zip(column, (panel.ideal, panel.imaged), strict=True):
-            _band(axes, found.phase, found.drift, BLUE, r"$\langle\Delta\varphi\rangle/\Delta x$")
+            draw_band(
+                axes, found.phase, found.drift, BLUE, r"$\langle\Delta\varphi\rangle/\Delta x$"
+            )
             theory = panel.state.drift / paper.PAPER.lambda_t_um
             axes.plot(
                 panel.state.phase,
@@ -74,7 +76,7 @@ def plot_increments(panels: list[paper.Increments]) -> Figure:
             )
             right = axes.twinx()
             twice = Estimate(*(2 * part for part in vars(found.diffusion).values()))
-            _band(right, found.phase, twice, VERMILION, r"Var $\Delta\varphi/\Delta x$")
+            draw_band(right, found.phase, twice, VERMILION, r"Var $\Delta\varphi/\Delta x$")
             right.axhline(
                 2 * panel.diffusion, color="black", dashes=(2, 2), linewidth=1, label="$2D$"
             )
@@ -98,20 +100,20 @@ def plot_distributions(columns: list[paper.Distributions]) -> Figure:
         f"Simulated quench to $Q$ = {paper.PAPER.q:g}, "
         f"beside simulated states of like coherence; {_LAMBDA}"
     )
-    figure = _figure((11, 8.5), title)
+    figure = titled_figure((11, 8.5), title)
     labels = [rf"$\Delta_{{{distance}}}\varphi$" for distance in paper.DISTANCES] + [r"$\varphi$"]
     grid = figure.subplots(len(labels), len(columns), sharex="row", sharey=True)
     for panels, column in zip(grid.T, columns, strict=True):
         panels[0].set_title(
-            f"{column.hold_ms:g} ms, {_COHERENCE} = {round(column.coherence, 2) + 0:.2f}"
+            f"{column.hold_ms:g} ms, {COHERENCE} = {round(column.coherence, 2) + 0:.2f}"
         )
         for row, (axes, label) in enumerate(zip(panels, labels, strict=True)):
             x, y = column.curves["quench"][row]
             axes.fill_between(
                 x, y.value, step="mid", color=PURPLE, alpha=0.5, linewidth=0, label="quench"
             )
-            _band(axes, *column.curves["thermal"][row], BLUE, "thermal")
-            _band(axes, *column.curves["fast-cooled"][row], VERMILION, "fast-cooled")
+            draw_band(axes, *column.curves["thermal"][row], BLUE, "thermal")
+            draw_band(axes, *column.curves["fast-cooled"][row], VERMILION, "fast-cooled")
             axes.set(xlabel=f"{label} (rad)", yscale="log", ylim=(1e-4, 4))
             axes.grid(color=GREY, alpha=0.2)
     figure.supylabel("probability density (1/rad)", fontsize="medium")
@@ -121,13 +123,13 @@ def plot_distributions(columns: list[paper.Distributions]) -> Figure:
     return figure
 
 
-def _figure(size: tuple[float, float], title: str) -> Figure:
+def titled_figure(size: tuple[float, float], title: str) -> Figure:
     figure = Figure(figsize=size, layout="constrained")
     figure.suptitle(title, fontsize="medium")
     return figure
 
 
-def _band(axes: Axes, x: np.ndarray, y: Estimate, colour: str, label: str) -> None:
+def draw_band(axes: Axes, x: np.ndarray, y: Estimate, colour: str, label: str) -> None:
     axes.fill_between(x, y.low, y.high, color=colour, alpha=0.3, linewidth=0)
     axes.plot(x, y.value, color=colour, linewidth=1.2, label=label)
 

@@ -15,7 +15,7 @@ PAPER = Setting(q=4.0)  # the paper's imaging; this Q is our choice for the quen
 HOLD_MS = (0.0, 3.0, 5.0, 10.0)
 DISTANCES = {1: np.pi / 2, 3: np.pi, 15: 3 * np.pi}  # in pixels, with each histogram's limit
 EXPERIMENT_SHOTS = 1000
-_SOLITONS_PER_SHOT = 0.3
+SOLITONS_PER_SHOT = 0.3
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def coherence_curves(shots: int, seed: int) -> CoherenceCurves:
 
     def curve(psf_um: float | None) -> Curve:
         ensembles = (sample(q, shots=shots, psf_um=psf_um, seed=seed) for q in qs)
-        return Curve(qs, _stack([statistics.coherence_factor(each) for each in ensembles]))
+        return Curve(qs, stack_estimates([statistics.coherence_factor(each) for each in ensembles]))
 
     exact = np.array([ground_state(q).coherence for q in exact_q])
     return CoherenceCurves(exact_q, exact, curve(None), curve(PAPER.psf_um))
@@ -91,8 +91,8 @@ def distributions(shots: int, seed: int) -> list[Distributions]:
         coherence = float(np.cos(quenched).mean())
         ensembles = {
             "quench": quenched,
-            "thermal": _matched(coherence, 0.0, shots, seed + 1),
-            "fast-cooled": _matched(coherence, _SOLITONS_PER_SHOT, shots, seed + 2),
+            "thermal": matched(coherence, 0.0, shots, seed + 1),
+            "fast-cooled": matched(coherence, SOLITONS_PER_SHOT, shots, seed + 2),
         }
         curves = {name: _histograms(phases) for name, phases in ensembles.items()}
         columns.append(Distributions(hold_ms, coherence, curves))
@@ -107,8 +107,8 @@ def moment_band(shots: int, seed: int) -> MomentBand:
     ) -> tuple[Estimate, Estimate]:
         ensembles = [sample(q, lambda_t_um, count, seed=seed) for q in qs]
         return (
-            _stack([statistics.coherence_factor(each) for each in ensembles]),
-            _stack([fourth_moment(each, resamples=resamples) for each in ensembles]),
+            stack_estimates([statistics.coherence_factor(each) for each in ensembles]),
+            stack_estimates([fourth_moment(each, resamples=resamples) for each in ensembles]),
         )
 
     qs = [0, 1, 1.4, 1.8, 2.2, 2.6, 3, 3.5, 4, 4.5, 5, 6, 8, 12]
@@ -116,11 +116,15 @@ def moment_band(shots: int, seed: int) -> MomentBand:
     return MomentBand(edges, scan([0, 1, 1.5, 2, 2.5, 3, 4], 20.0, EXPERIMENT_SHOTS, 100), shots)
 
 
-def _matched(coherence: float, solitons_per_shot: float, shots: int, seed: int) -> np.ndarray:
+def matched(
+    coherence: float, solitons_per_shot: float, shots: int, seed: int, max_q: float = PAPER.q
+) -> np.ndarray:
+    """Shots at the Q, up to `max_q`, that has this ⟨cos φ⟩."""
+
     def draw(q: float, count: int) -> np.ndarray:
         return sample(q, shots=count, seed=seed, solitons_per_shot=solitons_per_shot)
 
-    qs = np.linspace(0.2, PAPER.q, 12)
+    qs = np.linspace(0.2, max_q, round(3 * max_q))
     found = np.sort([np.cos(draw(q, 4096)).mean() for q in qs])
     return draw(float(np.interp(coherence, found, qs)), shots)
 
@@ -133,5 +137,5 @@ def _histograms(phases: np.ndarray) -> list[Curve]:
     return [*steps, statistics.phase_histogram(phases, limit=3 * np.pi, bins=61, resamples=200)]
 
 
-def _stack(estimates: list[Estimate]) -> Estimate:
+def stack_estimates(estimates: list[Estimate]) -> Estimate:
     return Estimate(*np.array([(each.value, each.low, each.high) for each in estimates]).T)

@@ -81,7 +81,7 @@ def render_fringes(
         raise InputError("phases has missing values, which cannot be drawn. Fill or crop them.")
     pixels = Conditions(pixels=shots.shape[1], pixel_um=pixel_um, psf_um=psf_um).pixels
     check_request(len(shots), seed, pixels * camera.columns)
-    grid = Grid.covering(pixels, pixel_um, psf_um, *_flight_needs(camera, pixel_um))
+    grid = Grid.covering(pixels, pixel_um, psf_um, *flight_needs(camera, pixel_um))
     at = np.clip(grid.position_um / pixel_um, 0, pixels - 1)
     below, part = at.astype(int), (at % 1)[:, None]
     pictures = np.empty((len(shots), pixels, camera.columns), np.float32)
@@ -111,22 +111,46 @@ def simulate_pictures(
     ((10, 35, 71), (10, 35))
     """
     check_request(shots, seed, setting.pixels * camera.columns)
-    grid = grid_for(setting, *_flight_needs(camera, setting.pixel_um))
+    grid = grid_for(setting, *flight_needs(camera, setting.pixel_um))
     pictures = np.empty((shots, setting.pixels, camera.columns), np.float32)
 
     def expose(fields: Fields, rows: slice, rng: np.random.Generator) -> None:
         kept, profile = slice(rows.stop - rows.start), fields.profile[:, None]
-        spread = np.sqrt(grid.step_um / (fields.lambda_t_um * profile))
-        common = np.cumsum(spread * rng.standard_normal(spread.shape, np.float32), axis=0)
+        common = common_phase(grid.step_um / (fields.lambda_t_um * profile), rng)
         density = fields.density[kept] * profile
         pictures[rows] = _expose(fields.phase[:, kept], common[:, kept], density, grid, camera, rng)
 
     return pictures, collect(setting, grid, shots, seed, also=expose)
 
 
-def _flight_needs(camera: Camera, pixel_um: float) -> tuple[float, float]:
+def flight_needs(camera: Camera, pixel_um: float) -> tuple[float, float]:
     """The longest grid step that resolves the flight, and how far atoms come from, in µm."""
     return (camera.spread_um / 6, 8 * camera.spread_um) if camera.tof_ms else (pixel_um, 0.0)
+
+
+def common_phase(variance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """θ as (points, shots), given the variance of each of its steps: their length over λ_T."""
+    return np.cumsum(np.sqrt(variance) * rng.standard_normal(variance.shape, np.float32), axis=0)
+
+
+def fly(
+    relative: np.ndarray,
+    common: np.ndarray | float,
+    density: np.ndarray | float,
+    grid: Grid,
+    camera: Camera,
+) -> np.ndarray:
+    """ψ₊ and ψ₋ after the flight, (2, points or more, shots), from fields of (points, shots)."""
+    angles = np.stack([common + relative / 2, common - relative / 2], dtype=np.float32)
+    gases = np.sqrt(density, dtype=np.float32) * (np.cos(angles) + 1j * np.sin(angles))
+    if camera.tof_ms:
+        # Cosine modes mirror the gas at its ends; a periodic one would have a step to diffract.
+        size = scipy.fft.next_fast_len(grid.points, real=True)
+        gases = np.pad(gases, [(0, 0), (0, size - grid.points), (0, 0)], mode="symmetric")
+        wavenumber = np.pi * np.arange(size)[:, None] / (size * grid.step_um)
+        flight = np.exp(-0.5j * (wavenumber * camera.spread_um) ** 2).astype(np.complex64)
+        gases = scipy.fft.idct(flight * scipy.fft.dct(gases, axis=1), axis=1)
+    return gases
 
 
 def _expose(
@@ -138,15 +162,7 @@ def _expose(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Fields of shape (points, shots) to pictures of shape (shots, pixels, columns)."""
-    angles = np.stack([common + relative / 2, common - relative / 2], dtype=np.float32)
-    gases = np.sqrt(density, dtype=np.float32) * (np.cos(angles) + 1j * np.sin(angles))
-    if camera.tof_ms:
-        # Cosine modes mirror the gas at its ends; a periodic one would have a step to diffract.
-        size = scipy.fft.next_fast_len(grid.points, real=True)
-        gases = np.pad(gases, [(0, 0), (0, size - grid.points), (0, 0)], mode="symmetric")
-        wavenumber = np.pi * np.arange(size)[:, None] / (size * grid.step_um)
-        flight = np.exp(-0.5j * (wavenumber * camera.spread_um) ** 2).astype(np.complex64)
-        gases = scipy.fft.idct(flight * scipy.fft.dct(gases, axis=1), axis=1)
+    gases = fly(relative, common, density, grid, camera)
     cross = camera.contrast * gases[0] * gases[1].conj()
     parts = (np.abs(gases) ** 2).mean(axis=0), cross.real, cross.imag
     x_um = (np.arange(camera.columns) - (camera.columns - 1) / 2) * grid.pixel_um - camera.offset_um

@@ -65,7 +65,7 @@ def sample(
     if ideal and psf_um is not None:
         raise InputError("An ideal field has no blur. Give --ideal or --psf-um, not both.")
     given = {
-        name: _numbers(name, value) if isinstance(value, list) else value
+        name: parse_numbers(name, value) if isinstance(value, list) else value
         for name, value in flags.items()
         if name in Scan.__dataclass_fields__ and value is not False
     }
@@ -82,7 +82,7 @@ def sample(
         print(f"  … and {len(scan.settings) - 20} more")
 
 
-def _numbers(name: str, texts: list[str]) -> tuple[float, ...]:
+def parse_numbers(name: str, texts: list[str]) -> tuple[float, ...]:
     try:
         return tuple(float(part) for text in texts for part in text.split(","))
     except ValueError:

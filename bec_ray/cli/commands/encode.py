@@ -1,0 +1,90 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from bec_ray.cli import options, phases
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from bec_ray.latent.solitons import SolitonFlags
+
+_OUTPUTS = ("latent.csv", "latent.npz", "latent.png")
+
+
+def encode(
+    files: phases.Files,
+    out: Annotated[
+        Path | None, Option(help="A folder for latent.csv, .npz and .png.  [default: only print]")
+    ] = None,
+    pixel_um: phases.PixelUm = None,
+    psf_um: phases.PsfUm = None,
+    model: phases.Model = None,
+    solitons: Annotated[
+        bool, Option("--solitons", help="Flag the shots that hold a frozen soliton.")
+    ] = False,
+    false_alarms: Annotated[float, Option(help="The share of thermal shots to flag.")] = 0.01,
+    lambda_t_um: Annotated[
+        float, Option(help="λ_T of the thermal state that --solitons compares with.")
+    ] = 25.0,
+    group_by: phases.GroupBy = None,
+    array: options.Array = None,
+    layout: options.Layout = None,
+    labels: options.Labels = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Place each shot of two coupled 1D gases along the VAE's active neuron."""
+    flags = dict(locals())
+    import numpy as np
+    import pyarrow as pa
+
+    from bec_ray.core.staging import refuse_existing
+    from bec_ray.core.tables import write_csv
+    from bec_ray.latent.encode import encode as encode_shots
+    from bec_ray.latent.model import load_model
+    from bec_ray.plots.style import save_figure
+
+    table, arrays, picture = paths = [Path(out or "", name) for name in _OUTPUTS]
+    for path in paths if out else ():
+        refuse_existing(path, overwrite)
+    vae = load_model(model)
+    inputs = phases.read(flags, vae.config.channels)
+    code = encode_shots(
+        inputs.phase, inputs.pixel_um, inputs.psf_um, setting=inputs.setting, model=vae
+    )
+    found = code.flag_solitons(false_alarms, lambda_t_um) if solitons else None
+    for number, name in enumerate(inputs.names):
+        shots = (inputs.setting == number) & ~np.isnan(code.latent)
+        line = f"{name}: {shots.sum()} shots"
+        if shots.any():
+            low, median, high = np.quantile(code.latent[shots], [0.1, 0.5, 0.9])
+            line += f", ⟨cos φ⟩ {code.coherence[shots].mean():.3f}, median latent {median:+.2f}"
+            line += f" (80% from {low:+.2f} to {high:+.2f}){_flags(found, shots) if found else ''}"
+        print(line)
+    for note in code.notes:
+        print(note)
+    if out:
+        columns = {"shot": np.arange(len(code)), "setting": np.array(inputs.names)[inputs.setting]}
+        for n in range(vae.active):
+            suffix = f"_{n + 1}" if n else ""
+            columns |= {f"latent{suffix}": code.mean[:, n], f"sigma{suffix}": code.sigma[:, n]}
+        columns |= {"coherence": code.coherence, "winding": code.winding}
+        if found:
+            columns |= {"soliton": found.flagged, "threshold": found.threshold}
+        write_csv(pa.table(columns), table, overwrite=overwrite)
+        code.save(arrays, overwrite=overwrite)
+        title = "Simulated shots" if inputs.simulated else None
+        figure = code.plot(title, found.flagged if found else None)
+        save_figure(figure, picture, overwrite=overwrite)
+        print(f"Wrote {', '.join(_OUTPUTS)} to {out}.")
+    raise Exit(2 if inputs.failures else 0)
+
+
+def _flags(found: "SolitonFlags", shots: "np.ndarray") -> str:
+    from bec_ray.latent.solitons import MIN_SHOTS, WEAK_Q
+
+    if shots.sum() < MIN_SHOTS:
+        return f"; soliton flags need {MIN_SHOTS} shots"
+    weak = ", but at this coupling a frozen soliton looks like a thermal one"
+    return f"; {found.flagged[shots].sum()} flagged{weak if found.q[shots][0] < WEAK_Q else ''}"

@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from bec_ray.cli import options, phases
+from bec_ray.core.errors import InputError, check_integer
+
+
+def latent(
+    out: Annotated[Path, Option(help="The folder for the figures.")],
+    model: phases.Model = None,
+    restarts: Annotated[
+        Path | None, Option(help="A folder from `tune vae`, for Fig. 2a.  [default: the model]")
+    ] = None,
+    shots: Annotated[int, Option(help="Simulated shots behind each point or curve.")] = 5000,
+    seed: options.Seed = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Figs. 2, 3 and 4 of the paper on coupled 1D gases: the VAE, solitons and a quench."""
+    from bec_ray.cli.progress import progress_bar
+    from bec_ray.core.staging import refuse_existing
+    from bec_ray.latent import paper
+    from bec_ray.latent.model import load_model
+    from bec_ray.latent.restarts import read_sigmas
+    from bec_ray.plots import latent as plots
+    from bec_ray.plots.style import save_figure
+
+    check_integer("shots", shots, at_least=100, at_most=200_000)
+    vae = load_model(model)
+    if vae.config.group_size > 1:
+        raise InputError("These figures are of single shots. Give a model that is not grouped.")
+    sigmas, start = read_sigmas(restarts) if restarts else None, (vae, shots, seed or 0)
+    figures = {
+        "latent-fig2.png": lambda: plots.plot_latent_space(paper.latent_space(*start, sigmas)),
+        "latent-fig3.png": lambda: plots.plot_cooling(paper.cooling(*start)),
+        "latent-fig4.png": lambda: plots.plot_quench(paper.after_quench(*start)),
+    }
+    for name in figures:
+        refuse_existing(out / name, overwrite)
+    with progress_bar("Drawing") as progress:
+        for done, (name, draw) in enumerate(figures.items()):
+            progress(done, len(figures))
+            save_figure(draw(), out / name, overwrite=overwrite)
+    print(f"Wrote {', '.join(figures)} to {out}.")

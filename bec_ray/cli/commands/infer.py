@@ -1,0 +1,101 @@
+from pathlib import Path
+from textwrap import indent
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option
+
+from bec_ray.cli import options, phases
+from bec_ray.core.errors import InputError
+
+if TYPE_CHECKING:
+    from bec_ray.latent.inference.result import Inference
+
+
+def infer(
+    files: phases.Files,
+    out: Annotated[
+        Path | None,
+        Option(help="A folder for states.csv, and each setting's .npz and .png.  [default: none]"),
+    ] = None,
+    pixel_um: phases.PixelUm = None,
+    psf_um: phases.PsfUm = None,
+    psf_error_um: Annotated[
+        float | None, Option(help="The blur's standard error; 0 fixes it.  [default: 20% of it]")
+    ] = None,
+    tof_ms: Annotated[
+        float | None,
+        Option(help="The time of flight; 0 for a simply blurred phase.  [default: fitted]"),
+    ] = None,
+    species: options.Species = None,
+    drift: Annotated[
+        bool, Option("--drift", help="Also give the VAE decoder's drift, beside the theory's.")
+    ] = False,
+    model: phases.Model = None,
+    group_by: phases.GroupBy = None,
+    array: options.Array = None,
+    layout: options.Layout = None,
+    labels: options.Labels = None,
+    seed: options.Seed = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Find Q and λ_T at each setting, with 80% intervals, and test for a thermal state."""
+    flags = dict(locals())
+    import pyarrow as pa
+
+    from bec_ray.core.staging import refuse_existing
+    from bec_ray.core.tables import write_csv
+    from bec_ray.latent.inference.infer import infer as infer_state
+
+    if model and not drift:
+        raise InputError("--model is used only for the decoder's drift. Add --drift, or remove it.")
+    inputs = phases.read(flags)
+    stems = [f"setting-{number}" for number in range(len(inputs.names))]
+    written = ["states.csv", *(stem + suffix for stem in stems for suffix in (".npz", ".png"))]
+    if out:
+        for name in written:
+            refuse_existing(out / name, overwrite)
+    keys = ("psf_error_um", "tof_ms", "species", "seed")
+    given = {key: flags[key] for key in keys if flags[key] is not None}
+    rows, failures = [], dict[str, list[str]]()
+    for number, (name, stem) in enumerate(zip(inputs.names, stems, strict=True)):
+        try:
+            shots = inputs.phase[inputs.setting == number]
+            state = infer_state(shots, inputs.pixel_um, inputs.psf_um, **given)
+            print(name, indent(state.summary(), "  "), sep="\n", flush=True)
+            rows.append({"setting": number, "name": name} | _columns(state))
+            if out:
+                _save(
+                    state, out / stem, f"Simulated: {name}" if inputs.simulated else name, overwrite
+                )
+            if drift:
+                print(indent(state.drift(model).summary(), "  "))
+        except InputError as error:
+            failures.setdefault(str(error), []).append(name)
+    if out and rows:
+        write_csv(pa.Table.from_pylist(rows), out / "states.csv", overwrite=overwrite)
+        print(f"Wrote states.csv, and each setting's .npz and .png, to {out}.")
+    # A mistake in the flags fails every setting alike, and is said once.
+    phases.complain(
+        [
+            cause if len(names) == len(stems) else f"{'; '.join(names)}: {cause}"
+            for cause, names in failures.items()
+        ]
+    )
+    raise Exit(2 if failures or inputs.failures else 0)
+
+
+def _columns(state: "Inference") -> dict[str, Any]:
+    from bec_ray.latent.inference.result import ESTIMATES
+
+    values = state.to_dict()
+    row = {key: values[key] for key in ("shots", "verdict", "equilibrium_p_value")}
+    for name in ESTIMATES:
+        row |= dict(zip((name, f"{name}_low", f"{name}_high"), values[name].values(), strict=True))
+    return row | {"notes": " ".join(state.notes)}
+
+
+def _save(state: "Inference", stem: Path, title: str, overwrite: bool) -> None:
+    from bec_ray.plots.style import save_figure
+
+    state.save(stem.with_suffix(".npz"), overwrite=overwrite)
+    save_figure(state.plot(title), stem.with_suffix(".png"), overwrite=overwrite)

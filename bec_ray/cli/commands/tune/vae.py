@@ -1,0 +1,56 @@
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from bec_ray.cli import options, phases
+from bec_ray.cli.commands import train
+from bec_ray.cli.commands.sample import parse_numbers
+
+
+def vae(
+    files: phases.Files,
+    out: Annotated[Path, Option(help="The folder of restarts: new, or one to resume.")],
+    beta: Annotated[
+        list[str] | None,
+        Option(metavar="X[,X…]", help="The KL weights to try.  [default: that of `train vae`]"),
+    ] = None,
+    restarts: Annotated[int, Option(help="Seeds at each β.")] = 3,
+    config: options.ConfigFile = None,
+    preset: phases.Preset = None,
+    group_by: phases.GroupBy = None,
+    group_size: phases.GroupSize = None,
+    channels: phases.Channels = None,
+    pixel_um: phases.PixelUm = None,
+    psf_um: phases.PsfUm = None,
+    array: options.Array = None,
+    layout: options.Layout = None,
+    labels: options.Labels = None,
+    steps: train.Steps = None,
+    seed: options.Seed = None,
+    actors: options.Actors = None,
+    address: options.Address = None,
+) -> None:
+    """Restart the VAE's training at each β, and count its active neurons on held-out shots."""
+    flags = dict(locals(), beta=None)
+    from bec_ray.cli.progress import progress_bar
+    from bec_ray.distributed.tune_vae import tune_vae
+    from bec_ray.latent.restarts import RESTARTS_FILE, active_counts, choose_restart
+
+    betas = parse_numbers("beta", beta or [])
+    task, rows, validation, status = phases.vae_task(flags)
+    with progress_bar("Restarts") as progress:
+        found = tune_vae(
+            task, rows, validation, out,
+            betas=betas, restarts=restarts, actors=actors, address=address, progress=progress,
+        )  # fmt: skip
+    for value, counts in active_counts(found).items():
+        tally = (f"{n} in {times} of {len(counts)}" for n, times in Counter(counts).most_common())
+        print(f"β = {value:g}: active neurons: {', '.join(tally)}")
+    if best := choose_restart(found):
+        print(f"Chosen: β = {best['beta']:g}, {best['active']} active, in {out / best['folder']}")
+    else:
+        print("The restarts agree at no β. Try other values, more shots or more --steps.")
+    print(f"Wrote {out / RESTARTS_FILE}")
+    raise Exit(status)

@@ -1,0 +1,78 @@
+"""Settings of the VAE and of its training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from bec_ray.core.config import Config
+from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.training.config import TrainingConfig
+
+GROUP_SIZE = 16  # where shots are grouped, unless another is asked for
+# Below β = 1 a neuron pays for itself by describing one shot's noise. A group says so much more
+# about its setting that the paper's own β leaves a wide margin on both sides.
+BETA, GROUPED_BETA = 1.2, 3.0
+_COMMON = {"schedule": "one_cycle", "precision": "float32", "checkpoint_every": 300}
+_LIGHT = _COMMON | {"steps": 600, "batch_size": 256, "learning_rate": 1e-2, "clip_norm": 5.0}
+PRESETS: dict[str, dict[str, Any]] = {
+    "light": _LIGHT,
+    "paper": _COMMON | {"epochs": 128, "batch_size": 512, "learning_rate": 5e-4},
+    "tiny": _LIGHT | {"steps": 20, "batch_size": 64, "checkpoint_every": 10},
+}
+
+
+@dataclass(frozen=True)
+class VaeConfig(Config):
+    """A run of training. A file names a `preset`, and lists only what differs from it.
+
+    Attributes:
+        latents: the number of latent neurons.
+        channels: the number of phases measured at each pixel of a shot.
+        group_size: how many shots of one setting share a latent.
+        alpha, beta, gamma: the weights of the mutual information, the KL term and the total
+            correlation, against the log-likelihood of a whole group. β is 3 by default for groups.
+        warm_up: the share of the run over which β rises from zero.
+        validation_share: the share of the groups that is held out.
+        training: its `batch_size` counts shots, and is rounded down to whole groups.
+    """
+
+    preset: Literal["light", "paper", "tiny"] = "light"
+    latents: int = 6
+    channels: int = 1
+    group_size: int = 1
+    alpha: float = 1e-4
+    beta: float = BETA
+    gamma: float = 0.1
+    warm_up: float = 0.2
+    validation_share: float = 0.1
+    training: TrainingConfig = field(default_factory=lambda: TrainingConfig(**PRESETS["light"]))
+
+    def __post_init__(self) -> None:
+        check_integer("latents", self.latents, at_least=1, at_most=12)
+        check_integer("channels", self.channels, at_least=1, at_most=16)
+        check_integer("group_size", self.group_size, at_least=1)
+        for name in ("alpha", "beta", "gamma"):
+            check_number(name, getattr(self, name), at_least=0)
+        check_number("warm_up", self.warm_up, at_least=0, at_most=1)
+        check_number("validation_share", self.validation_share, above=0, at_most=0.5)
+        if self.training.batch_size < 2 * self.group_size:
+            raise InputError(
+                f"A batch of {self.training.batch_size} shots holds fewer than two groups of "
+                f"{self.group_size}. Raise training.batch_size, or lower group_size."
+            )
+        if self.training.precision != "float32":
+            raise InputError('The VAE trains in single precision. Set precision = "float32".')
+
+    @property
+    def family(self) -> Literal["light", "paper"]:
+        return "paper" if self.preset == "paper" else "light"
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        preset = PRESETS.get(str(values.get("preset")), PRESETS["light"])
+        training = values.get("training", {})
+        if isinstance(training, Mapping):
+            # A length in epochs replaces the preset's length in steps.
+            training = preset | ({"steps": None} if "epochs" in training else {}) | dict(training)
+        beta = BETA if values.get("group_size", 1) == 1 else GROUPED_BETA
+        return super().from_dict({"beta": beta, **values, "training": training})

@@ -1,0 +1,126 @@
+"""What `infer` returns."""
+
+import math
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from bec_ray.core.errors import InputError
+from bec_ray.latent.inference.significance import DRAWS
+from bec_ray.latent.saving import save_result
+from bec_ray.sine_gordon.setting import Setting
+from bec_ray.sine_gordon.statistics import Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from bec_ray.latent.drift import Drift
+    from bec_ray.latent.model import LatentModel
+
+Verdict = Literal["thermal", "not thermal", "undetermined"]
+LEVEL = 0.01  # the p-value under which the verdict is "not thermal"
+ESTIMATES = ("q", "lambda_t_um", "psf_um", "fit_noise_rad", "scatter", "tof_ms")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Inference:
+    """The thermal state nearest to an ensemble. Each estimate has its 80% interval.
+
+    Attributes:
+        q, lambda_t_um: Q = λ_T/l_J, and the thermal coherence length, of the median shot.
+        psf_um, fit_noise_rad, tof_ms: the imaging, as fitted. A flight of 0 is none modelled.
+        scatter: the standard deviation of ln λ_T between shots.
+        equilibrium_p_value: the chance that a thermal ensemble fits as badly; 0.0005 at least.
+        verdict: "thermal" if that is 0.01 or more, "not thermal" if less, or "undetermined", with
+            NaN for every number, if no best state was found.
+        reason: the verdict in words.
+        notes: what was done to the data, and what to check.
+        deviations: of each summary from the fitted state's, in standard errors.
+        phase, fitted_phase: the shots used, and some simulated ones of the fitted state.
+        settings: the keywords of the call.
+    """
+
+    q: Estimate
+    lambda_t_um: Estimate
+    psf_um: Estimate
+    fit_noise_rad: Estimate
+    scatter: Estimate
+    tof_ms: Estimate
+    equilibrium_p_value: float
+    verdict: Verdict
+    reason: str
+    notes: list[str]
+    deviations: dict[str, float]
+    phase: np.ndarray
+    fitted_phase: np.ndarray
+    settings: dict[str, Any]
+
+    @property
+    def shots(self) -> int:
+        return len(self.phase)
+
+    def headline(self) -> str:
+        if self.verdict == "undetermined":
+            return f"{self.shots} shots: undetermined"
+        chance = self.equilibrium_p_value
+        sign = "≤" if math.isclose(chance, 1 / (DRAWS + 1)) else "="
+        return (
+            f"{self.shots} shots: Q = {_text(self.q)}, λ_T = {_text(self.lambda_t_um)} µm; "
+            f"{self.verdict} (p {sign} {chance:.2g})"
+        )
+
+    def summary(self) -> str:
+        """A few lines for a person."""
+        lines = [self.headline(), self.reason]
+        if self.verdict != "undetermined":
+            flight = f"flight {_text(self.tof_ms)} ms" if self.tof_ms.value else "no flight"
+            lines.append(
+                f"Blur {_text(self.psf_um)} µm, fit noise {_text(self.fit_noise_rad, 2)} rad, "
+                f"scatter {_text(self.scatter, 2)}, {flight}."
+            )
+        return "\n".join(lines + self.notes)
+
+    def __repr__(self) -> str:
+        return f"<Inference from {self.headline()}>"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything but the phases, as plain values. An estimate is {value, low, high}."""
+        names = ("equilibrium_p_value", "verdict", "reason", "notes", "shots", "deviations")
+        estimates = {name: asdict(getattr(self, name)) for name in ESTIMATES}
+        return estimates | {name: getattr(self, name) for name in (*names, "settings")}
+
+    def drift(self, model: "LatentModel | str | Path | None" = None) -> "Drift":
+        """A VAE's drift for these shots beside the theory's; by default, the model "grouped"."""
+        from bec_ray.latent.drift import compare_drift
+
+        if self.verdict == "undetermined":
+            raise InputError("The fit found no state, so there is no theory to compare with.")
+        theory = Setting(
+            q=self.q.value,
+            lambda_t_um=self.lambda_t_um.value,
+            pixels=self.phase.shape[1],
+            pixel_um=self.settings["pixel_um"],
+            psf_um=self.psf_um.value,
+            fit_noise_rad=self.fit_noise_rad.value,
+        )
+        return compare_drift(self.phase, theory, self.settings["psf_um"], model)
+
+    def plot(self, title: str | None = None) -> "Figure":
+        """The shots beside the fitted state's, and how far each summary is from it."""
+        from bec_ray.plots.inference import plot_inference
+
+        return plot_inference(self, title)
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write an .npz file: each estimate as [value, low, high], and `to_dict` in `header`."""
+        details = self.to_dict()
+        arrays = {name: list(details[name].values()) for name in ESTIMATES}
+        arrays |= {name: details[name] for name in ("equilibrium_p_value", "verdict", "reason")}
+        save_result(path, "inference", arrays, details, overwrite)
+
+
+def _text(estimate: Estimate, figures: int = 3) -> str:
+    value, low, high = (f"{x:.{figures}g}" for x in asdict(estimate).values())
+    return value if estimate.low == estimate.high else f"{value} ({low} to {high})"

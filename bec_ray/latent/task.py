@@ -1,0 +1,119 @@
+"""Training the VAE: its groups of shots, its loss, and what the weights' header records."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor, nn
+
+from bec_ray.core.datasets import from_list_column, to_list_column
+from bec_ray.core.errors import InputError
+from bec_ray.latent.config import VaeConfig
+from bec_ray.latent.inputs import Inputs
+from bec_ray.latent.light_net import autocovariance
+from bec_ray.latent.loss import information_terms, kl_divergence
+from bec_ray.latent.shots import check_length, whole_shots
+from bec_ray.latent.vae import KIND, VAE
+from bec_ray.training.task import Arrays, Task
+
+_LEAST_SHOTS = 200
+_SURVEYED_SHOTS = 20_000
+_GROUPS = 4096  # shots are dealt until there are this many, or the encoder learns them by heart
+
+
+class VaeTask(Task):
+    """A row is a group of shots. Use `prepare_task` to make one."""
+
+    kind = KIND
+
+    def __init__(self, config: VaeConfig, data: dict[str, Any]) -> None:
+        self.config, self.data = config, data
+        groups = config.training.batch_size // config.group_size
+        self.training = replace(config.training, batch_size=groups)
+        if self.training.steps is None:  # an epoch is one pass over the shots, however often dealt
+            batches = max(1, data["shots"] // config.training.batch_size)
+            self.training = replace(self.training, steps=config.training.epochs * batches)
+
+    def describe(self) -> dict[str, Any]:
+        settings = self.config.to_dict()
+        del settings["training"]
+        return {"config": settings, "phases": self.data}
+
+    def build_model(self) -> nn.Module:
+        return VAE(self.config.family, self.config.latents, np.array(self.data["autocovariance"]))
+
+    def unpack(self, table: pa.Table) -> Arrays:
+        shape = -1, self.config.group_size, self.data["pixels"], self.config.channels
+        return {"phase": from_list_column(table["phase"]).reshape(shape)}
+
+    def losses(self, model: nn.Module, batch: dict[str, Tensor], done: float) -> dict[str, Tensor]:
+        """loss = ⟨−Σ ln p(φ | z) + β KL + γ TC + α MI⟩ / group size.
+
+        The sum is over a group's shots and pixels, KL is summed over the neurons, and the mean is
+        over the groups of the batch. "nll" is in nats a shot, and the other terms in nats a group.
+        """
+        assert isinstance(model, VAE)
+        config, phase = self.config, batch["phase"]
+        mean, log_variance = model.encode(phase)
+        z = mean + torch.exp(log_variance / 2) * torch.randn_like(mean)
+        nll = -model.log_likelihood(phase, z).mean()
+        each_kl = kl_divergence(mean, log_variance).mean(0)
+        if model.training:
+            model.watch(phase, mean, each_kl)
+        kl = each_kl.sum()
+        mi, tc = information_terms(z, mean, log_variance, self.data["groups"])
+        beta = config.beta * (done / config.warm_up if done < config.warm_up else 1)
+        penalty = beta * kl + config.gamma * tc + config.alpha * mi
+        return {"loss": nll + penalty / config.group_size, "nll": nll, "kl": kl, "tc": tc, "mi": mi}
+
+
+def prepare_task(config: VaeConfig, inputs: Inputs) -> tuple[VaeTask, pa.Table, pa.Table]:
+    """The task, its training rows and its validation rows. No label is used but the setting."""
+    phase, usable = whole_shots(inputs.phase, config.channels)
+    check_length(phase.shape[1])
+    size, rng = config.group_size, np.random.default_rng(0)  # restarts share their split
+    setting = inputs.setting[usable] if size > 1 else np.zeros(len(phase), int)
+    groups = _deal(np.arange(len(phase)), setting, size, rng)
+    if groups.size < max(_LEAST_SHOTS, 4 * size):
+        raise InputError(
+            f"Training needs at least {max(_LEAST_SHOTS, 4 * size)} shots, and has {groups.size} "
+            f"of {len(usable)}. Shots with faint ends, or too few at their setting to fill a group "
+            f"of {size}, do not count. Give more shots, crop them, or lower group_size."
+        )
+    held_out = groups[: max(2, round(config.validation_share * len(groups)))]
+    kept = np.setdiff1d(np.arange(len(phase)), held_out)
+    deals = [_deal(kept, setting, size, rng)]
+    while sum(map(len, deals)) < (_GROUPS if size > 1 else config.training.batch_size):
+        deals.append(_deal(kept, setting, size, rng))
+    rows = np.concatenate(deals)
+    data = {
+        "shots": len(kept),
+        "left_out": int(np.sum(~usable)),
+        "groups": len(rows),
+        "pixels": phase.shape[1],
+        "pixel_um": inputs.pixel_um,
+        "psf_um": inputs.psf_um,
+        "simulated": inputs.simulated,
+        # In single precision, so that a run can resume on a machine whose last digits differ.
+        "autocovariance": autocovariance(phase[deals[0].ravel()[:_SURVEYED_SHOTS]])
+        .astype(np.float32)
+        .tolist(),
+    }
+    return VaeTask(config, data), _table(phase, rows), _table(phase, held_out)
+
+
+def _deal(
+    shots: np.ndarray, setting: np.ndarray, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Random groups (groups, size) of these shots, each of one setting, in random order."""
+    shuffled = rng.permutation(shots)
+    shuffled = shuffled[np.argsort(setting[shuffled], kind="stable")]
+    parts = np.split(shuffled, np.flatnonzero(np.diff(setting[shuffled])) + 1)
+    whole = np.concatenate([part[: len(part) // size * size] for part in parts])
+    return rng.permutation(whole.reshape(-1, size))
+
+
+def _table(phase: np.ndarray, groups: np.ndarray) -> pa.Table:
+    return pa.table({"phase": to_list_column(phase[groups].reshape(len(groups), -1))})
