@@ -1,29 +1,61 @@
 """Vortices, from the map of their probability and the signed phase steps."""
 
 import numpy as np
-import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import map_coordinates
 
+from bec_ray.phase.networks.interpolation import find_minima
 from bec_ray.phase.networks.labels import circulation
-from bec_ray.phase.vortices import vortex_table
 
-# The value, slope and curvature, midway along four samples, of the cubic through them.
-_CUBIC = np.array([[-1, 9, 9, -1], [1, -27, 27, -1], [1, -1, -1, 1]]) / [[16], [24], [2]]
+Cores = tuple[np.ndarray, np.ndarray, np.ndarray]  # x, y and confidence
+
 _LEAST_TURN = 0.1  # a circulation under this says nothing of the charge
+_SHARP = 1e-4  # of ρ₀: a density known this well says more about a core than the network does
 
 
-def find_cores(
-    probability: np.ndarray, threshold: float, density: np.ndarray, steps: np.ndarray
-) -> pa.Table:
-    """The vortices of a window. `probability` is that of each 2 × 2 pixels, by first corner."""
+def find_cores(probability: np.ndarray, threshold: float, density: np.ndarray) -> Cores:
+    """The peaks of `probability`, each at the least density of its cell of 2 × 2 pixels."""
     row, column, confidence = suppress(probability, threshold)
-    dx, dy = _to_minimum(density, row, column)
-    turns = np.pad(circulation(steps), ((1, 2), (1, 2)))
-    # The 3 × 3 pixels around the nearest pixel. If they hold a pair, the core's own 2 × 2 decide.
-    block = sliding_window_view(turns, (2, 2))[row + (dy > 0), column + (dx > 0)].sum((1, 2))
-    turn = np.where(abs(block) > 0.5, block, turns[row + 1, column + 1])
-    charge = np.sign(turn) * (abs(turn) > _LEAST_TURN)
-    return vortex_table(column + 0.5 + dx, row + 0.5 + dy, charge, confidence)
+    return *find_minima(density, row, column, 0.5)[:2], confidence
+
+
+def verify_cores(
+    probability: np.ndarray, threshold: float, density: np.ndarray, error: float
+) -> Cores:
+    """The peaks, faint ones included, near which the density vanishes. A mere dip is no vortex.
+
+    How nearly it must vanish follows from its `error` and from the cores that the network is sure
+    of. Where that is too coarse to tell a core from a dip, the answer is that of `find_cores`.
+    """
+    row, column, confidence = suppress(probability, threshold / 3)
+    x, y, least = find_minima(density, row, column, 2.0)
+    sure = abs(least[confidence > 0.9])
+    tolerance = 2e-6 + 5 * error + 10 * np.median(sure) if len(sure) else np.inf
+    if tolerance > _SHARP:
+        return find_cores(probability, threshold, density)
+    x, y, confidence = (values[least < tolerance] for values in (x, y, confidence))
+    repeated = np.tril(np.hypot(x - x[:, None], y - y[:, None]) < 0.1, -1).any(axis=1)
+    return x[~repeated], y[~repeated], confidence[~repeated]
+
+
+def charges_by_vorticity(x: np.ndarray, y: np.ndarray, current: np.ndarray) -> np.ndarray:
+    """The sign of ∇ × ρ∇φ = 2 Im(∂ₓψ* ∂ᵧψ) at each core. It needs no loop to fit between a pair."""
+    vorticity = np.gradient(current[1], axis=1) - np.gradient(current[0], axis=0)
+    signs: np.ndarray = np.sign(map_coordinates(vorticity, [y, x], mode="nearest"))
+    return signs
+
+
+def charges_by_circulation(x: np.ndarray, y: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The sign of the circulation around the 3 × 3 pixels at each core, or 0 if there is none.
+
+    If those pixels hold a pair, the core's own 2 × 2 decide.
+    """
+    turns = np.pad(circulation(steps), 4)
+    nearest, corner = ([(v + shift).astype(int) for v in (y, x)] for shift in (3.5, 4))
+    block = sliding_window_view(turns, (2, 2))[*nearest].sum((1, 2))
+    turn = np.where(abs(block) > 0.5, block, turns[*corner])
+    signs: np.ndarray = np.sign(turn) * (abs(turn) > _LEAST_TURN)
+    return signs
 
 
 def suppress(probability: np.ndarray, threshold: float) -> tuple[np.ndarray, ...]:
@@ -44,19 +76,3 @@ def suppress(probability: np.ndarray, threshold: float) -> tuple[np.ndarray, ...
             around[1, 1] = 0
     row, column, confidence = np.reshape(found, (-1, 3)).T
     return row.astype(int), column.astype(int), confidence
-
-
-def _to_minimum(
-    density: np.ndarray, row: np.ndarray, column: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A Newton step toward the density's minimum, from the middle of each cell, kept within it."""
-    patches = sliding_window_view(np.pad(density, ((1, 2), (1, 2)), "edge"), (4, 4))[row, column]
-    d = _CUBIC @ patches @ _CUBIC.T  # d[:, i, j] is ∂ᵧⁱ ∂ₓʲ ρ
-    # The floor of a narrow valley is nearly flat, and says little about where along it to go.
-    damping = 0.01 * abs(d[:, 0, 2] + d[:, 2, 0]) + 1e-12
-    xx, yy, xy = abs(d[:, 0, 2]) + damping, abs(d[:, 2, 0]) + damping, d[:, 1, 1]
-    determinant = np.maximum(xx * yy - xy**2, damping * (xx + yy) / 2)
-    dx = (xy * d[:, 1, 0] - yy * d[:, 0, 1]) / determinant
-    dy = (xy * d[:, 0, 1] - xx * d[:, 1, 0]) / determinant
-    shrink = 0.5 / np.maximum(np.maximum(abs(dx), abs(dy)), 0.5)
-    return dx * shrink, dy * shrink

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bec_ray.phase.networks.interpolation import BAND, fit_taps
 from bec_ray.phase.networks.labels import MARGIN, inner
 
 _FLOOR = 1e-4  # of ρ₀; keeps logarithms and ratios finite at a core
-_BAND = 1.85  # radians per pixel: twice the largest wavenumber of the hottest cloud in training
 _DEPTHS = (1.5, 3.0, 4.5)  # pixels along the imaginary axis
 _SUBPIXELS = 8  # along each axis, in the search for a cell's least density
 PHYSICAL_INPUTS = 11 + 6 * len(_DEPTHS)
@@ -79,14 +79,12 @@ def _filters(length: int, device: torch.device) -> tuple[Tensor, Tensor]:
     shifts ρ by parts of a pixel. As matrices they keep full float32 on a GPU, where a convolution
     would round to fewer bits.
     """
-    k = np.linspace(-_BAND, _BAND, 201)
+    k = BAND
     responses = [1j * k, -(k**2)]
     for depth in _DEPTHS:
         responses += [np.cosh(k * depth), 1j * np.sinh(k * depth)]
     responses += [np.exp(1j * k * (i + 0.5) / _SUBPIXELS) for i in range(_SUBPIXELS)]
-    waves = np.exp(1j * np.outer(k, np.arange(-MARGIN, MARGIN + 1)))
-    normal = (waves.conj().T @ waves).real + 1e-8 * np.eye(2 * MARGIN + 1)
-    taps = np.linalg.solve(normal, (waves.conj().T @ np.transpose(responses)).real)
-    bands = np.array([np.eye(length - 2 * MARGIN, length, i) for i in range(len(taps))])
-    matrices = torch.tensor(np.tensordot(taps.T, bands, 1), dtype=torch.float32, device=device)
+    taps = fit_taps(responses, np.arange(-MARGIN, MARGIN + 1), 1e-8)
+    bands = np.array([np.eye(length - 2 * MARGIN, length, i) for i in range(2 * MARGIN + 1)])
+    matrices = torch.tensor(np.tensordot(taps, bands, 1), dtype=torch.float32, device=device)
     return matrices[:-_SUBPIXELS], matrices[-_SUBPIXELS:]

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from bec_ray.imaging.camera import Camera
 from bec_ray.phase.networks.cloud import Cloud, find_cloud, likeness
+from bec_ray.phase.networks.interpolation import find_minima
 from bec_ray.phase.networks.model import Model
 from bec_ray.phase.networks.restoration import fill, fill_roughly, noise_within, restore_density
 from bec_ray.phase.networks.sight import Sight, frame
@@ -14,7 +15,7 @@ from bec_ray.phase.networks.sight import Sight, frame
 _COARSEST_PIXEL_X0 = 0.19  # beyond this, the ripples of a thermal cloud alias
 _LEAST_FRAME = 1.6  # cloud radii from the centre to each edge
 _BEARABLE = 1e-4  # an error of the density that even networks trained without any can bear
-_FARTHEST = 0.2  # from every cloud of the training set, in any entry of `likeness`
+_FARTHEST = np.array([0.08, 0.25, 0.1])  # from a cloud of training, in each entry of `likeness`
 _WORST_FILL = 0.01  # a missing pixel that cannot be filled this well is a hole
 _LEAST_SEEN = 0.7  # the share of the cloud that holes must leave in one piece
 
@@ -50,6 +51,7 @@ def look(image: np.ndarray, camera: Camera, model: Model) -> Subject:
     density, error = restore_density(image, camera, cloud)
     sight = frame(density, error + fill_error, unseen, camera.pixel_x0, cloud, model)
     _check_likeness(sight, camera, cloud, model)
+    _check_dips(sight)
     return Subject(cloud, density, unseen, sight)
 
 
@@ -66,7 +68,7 @@ def _whole_cloud(image: np.ndarray, camera: Camera, model: Model) -> Cloud:
     if min(to_edges) * camera.pixel_x0 < _LEAST_FRAME * cloud.radius:
         raise Unfamiliar("The image does not show one whole cloud on a uniform background.")
     known = np.array(model.header["clouds"])[:, 0]
-    least, most = np.exp([known.min() - _FARTHEST, known.max() + _FARTHEST])
+    least, most = np.exp([known.min() - 0.2, known.max() + 0.2])
     if not least <= cloud.radius <= most:
         raise Unfamiliar(
             f"The cloud's radius is {cloud.radius:.3g} oscillator lengths, and the networks know "
@@ -94,7 +96,7 @@ def _unseen(errors: np.ndarray, cloud: Cloud, pixel_x0: float) -> np.ndarray:
 
 
 def _check_likeness(sight: Sight, camera: Camera, cloud: Cloud, model: Model) -> None:
-    trained, error = model.header["config"], float(sight.window["error"])
+    trained, error = model.header["config"], sight.error
     rho_0 = max(sight.window["density"][sight.window["potential"] < 1.5**2 / 2].mean(), 1e-9)
     noise = cloud.noise * cloud.scale / sight.spacing / rho_0  # per pixel of the window
     # One image's ρ₀ is its ensemble's only to a third or so.
@@ -109,9 +111,24 @@ def _check_likeness(sight: Sight, camera: Camera, cloud: Cloud, model: Model) ->
             f"{trained['psf_x0']:g}."
         )
     kind = likeness(sight.window["density"], cloud.radius)
-    # What restoration cannot recover is the finest ripples, so its error widens the net.
-    if abs(np.array(model.header["clouds"]) - kind).max(axis=1).min() > _FARTHEST + error:
+    if not (abs(np.array(model.header["clouds"]) - kind) <= _FARTHEST + error).all(axis=1).any():
         raise Unfamiliar(
             "The cloud's ripples are unlike those of any thermal cloud of its size that the "
             "networks learnt from. It may be cold or blurred, or the pixel size may be wrong."
+        )
+
+
+def _check_dips(sight: Sight) -> None:
+    """Most deep dips of a thermal cloud are vortices, and reach zero.
+
+    A blur too slight to change the ripples, or an uneven background, fills them. The networks
+    would then find no vortex, and be sure of it.
+    """
+    density, smooth = sight.density, ndimage.gaussian_filter(sight.density, 5)
+    dips = (density == ndimage.minimum_filter(density, 3)) & (density < 0.2 * smooth) & sight.mask
+    least = find_minima(sight.window["density"], *np.nonzero(dips), reach=2.0)[2]
+    if len(least) >= 5 and np.quantile(least, 0.15) > (_BEARABLE + sight.error) / 2:
+        raise Unfamiliar(
+            "The cloud's dips do not reach the background, as a vortex must. Give the blur if "
+            "there is one, or flatten an uneven background."
         )

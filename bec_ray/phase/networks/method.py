@@ -1,5 +1,6 @@
 """`method="networks"`: from an image to a reconstruction."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -12,10 +13,16 @@ from bec_ray.phase.networks.config import Colouring
 from bec_ray.phase.networks.flow import current, integrate
 from bec_ray.phase.networks.inspection import Unfamiliar, look
 from bec_ray.phase.networks.model import Model, load_model
+from bec_ray.phase.networks.sight import Sight
 from bec_ray.phase.result import Reconstruction
-from bec_ray.phase.vortices import in_cloud
+from bec_ray.phase.vortices import in_cloud, vortex_table
 
 METHOD = "networks"
+_LEAST_CERTAINTY = 0.55  # below this, validation images are coloured little better than by chance
+_UNSIGNED = (
+    "The networks cannot tell the flow's direction through this noise or blur. The vortices listed "
+    "are likely places only."
+)
 
 
 def apply_networks(
@@ -39,25 +46,35 @@ def apply_networks(
     cloud, sight, density = subject.cloud, subject.sight, subject.density.clip(0)
     maps = networks.predict(sight.window)
     steps, vortices = sight.decode(maps, networks.thresholds, route, seed)
-    vortices = in_cloud(vortices, density, camera.pixel_x0)
+    details = {
+        "background": cloud.background,
+        "radius_x0": cloud.radius,
+        "density_error": sight.error / cloud.scale,
+        "colouring": route,
+    }
+    found = replace(
+        Reconstruction.undetermined(image, _UNSIGNED, METHOD, camera.pixel_x0),
+        vortices=in_cloud(vortices, density, camera.pixel_x0),
+        centre=cloud.centre,
+        details=details,
+    )
+    if "product" in maps:
+        details["sign_certainty"] = certainty = _certainty(maps["product"], sight)
+        if certainty < _LEAST_CERTAINTY:
+            x, y, confidence = (found.vortices[name] for name in ("x", "y", "confidence"))
+            return replace(found, vortices=vortex_table(x, y, np.zeros(len(x)), confidence))
 
-    amplitude = np.sqrt(sight.density.clip(1e-12)) * sight.mask
-    reach = networks.architecture.reach * cloud.radius / camera.pixel_x0
     known = np.where(subject.unseen, np.nan, 1)
+    reach = networks.architecture.reach * cloud.radius / camera.pixel_x0
     known[cloud.distances(image.shape) > reach] = 0
-    phase = np.angle(sight.to_image(integrate(steps, amplitude), image.shape))
-    flow = sight.to_image(current(steps, amplitude), image.shape) / PIXEL_X0
-    return Reconstruction(
-        image=image,
+    phase = np.angle(sight.to_image(integrate(steps, sight.amplitude), image.shape))
+    flow = sight.to_image(current(steps, sight.amplitude), image.shape) / PIXEL_X0
+    return replace(
+        found,
         psi=known * np.sqrt(density / cloud.scale) * np.exp(1j * phase),
-        phase_gradient=known * flow / (density + sight.window["error"] + 1e-9),
-        vortices=vortices,
+        phase_gradient=known * flow / (density + sight.error + 1e-9),
         verdict="estimated",
         reason="Predicted by networks trained on simulated thermal clouds; no residual proves it.",
-        method=METHOD,
-        pixel_x0=camera.pixel_x0,
-        centre=cloud.centre,
-        details={"background": cloud.background, "radius_x0": cloud.radius, "colouring": route},
     )
 
 
@@ -68,3 +85,8 @@ def choose_colouring(model: Model, colouring: str | None) -> Colouring:
     if colouring == "products" and not has_products:
         raise InputError('The paper\'s networks predict no products. Use colouring="watershed".')
     return "products" if has_products and colouring != "watershed" else "watershed"
+
+
+def _certainty(log_odds: np.ndarray, sight: Sight) -> float:
+    """The mean of |2p − 1| over the products of signs, within the bulk of the cloud."""
+    return float(np.tanh(abs(log_odds[:, sight.within(1.3)]) / 2).mean())

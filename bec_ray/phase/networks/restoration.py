@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from bec_ray.imaging.camera import Camera
 from bec_ray.phase.networks.cloud import Cloud
 
-CLEAN = 1e-6  # noise, in the networks' unit of density, that is as good as none
+_CLEAN = 1e-6  # noise, in the networks' unit of density, that is as good as none
 
 
 def restore_density(image: np.ndarray, camera: Camera, cloud: Cloud) -> tuple[np.ndarray, float]:
@@ -19,7 +19,7 @@ def restore_density(image: np.ndarray, camera: Camera, cloud: Cloud) -> tuple[np
     Wiener's filter is B S / (B² S + N), and it leaves an error of power S N / (B² S + N).
     """
     density = (image - cloud.background) * cloud.scale
-    if cloud.noise * cloud.scale < CLEAN and not camera.psf_x0:
+    if cloud.noise * cloud.scale < _CLEAN and not camera.psf_x0:
         return density, 0.0
     signal, response, noise = _powers(image.shape, camera, cloud)
     share = signal / (response**2 * signal + noise)
@@ -87,7 +87,7 @@ def _powers(
     """S, B and N. S is a fit to simulated clouds, whose ripples end near k = 4 R."""
     k = _wavenumbers(shape, camera.pixel_x0) / cloud.radius
     signal = 860 / cloud.radius**6 * np.exp(-((k / 1.42) ** 2) - (k / 3.4) ** 14)
-    noise = (max(cloud.noise * cloud.scale, CLEAN) * camera.pixel_x0) ** 2
+    noise = (max(cloud.noise * cloud.scale, _CLEAN) * camera.pixel_x0) ** 2
     return signal, _response(shape, camera), noise
 
 

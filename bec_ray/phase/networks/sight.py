@@ -10,7 +10,13 @@ from bec_ray.phase.benchmark import PIXEL_X0
 from bec_ray.phase.networks.cloud import Cloud, potential, resample
 from bec_ray.phase.networks.colouring import colour_borders, colour_products
 from bec_ray.phase.networks.config import Colouring, Thresholds
-from bec_ray.phase.networks.cores import find_cores
+from bec_ray.phase.networks.cores import (
+    charges_by_circulation,
+    charges_by_vorticity,
+    find_cores,
+    verify_cores,
+)
+from bec_ray.phase.networks.flow import current
 from bec_ray.phase.networks.labels import MARGIN, inner
 from bec_ray.phase.networks.model import Model
 from bec_ray.phase.vortices import vortex_table
@@ -39,6 +45,22 @@ class Sight:
     def density(self) -> np.ndarray:
         return inner(self.window["density"])
 
+    @property
+    def error(self) -> float:
+        return float(self.window["error"])
+
+    @property
+    def amplitude(self) -> np.ndarray:
+        """√ρ within the mask, where it is never 0."""
+        amplitude: np.ndarray = np.sqrt(self.density.clip(self.error / 2 + 1e-12)) * self.mask
+        return amplitude
+
+    def within(self, radii: float) -> np.ndarray:
+        """The part of the mask within so many of the cloud's radii from its centre."""
+        limit = (radii * self.window["radius"]) ** 2 / 2
+        inside: np.ndarray = self.mask & (inner(self.window["potential"]) <= limit)
+        return inside
+
     def from_image(self, values: np.ndarray) -> np.ndarray:
         """A smooth function on the image's pixels, at those of the window."""
         return resample(values, self.origin, self.spacing, self.mask.shape)
@@ -52,22 +74,26 @@ class Sight:
         self, maps: Arrays, thresholds: Thresholds, colouring: Colouring, seed: int
     ) -> tuple[np.ndarray, pa.Table]:
         """The signed phase steps on the window, and the vortices in the image's pixels."""
+        probability, density = maps["vortex"][0] * self.mask, self.window["density"]
         if colouring == "products":
-            signs = colour_products(maps["product"], self.mask)
+            steps = maps["magnitude"] * colour_products(maps["product"], self.mask)
+            x, y, confidence = verify_cores(probability, thresholds.vortex, density, self.error)
+            charge = charges_by_vorticity(x, y, current(steps, self.amplitude))
         else:
             rng = np.random.default_rng(seed)
-            signs = colour_borders(
+            steps = maps["magnitude"] * colour_borders(
                 maps["border"], maps["magnitude"], self.mask, thresholds.border, rng
             )
-        steps = signs * maps["magnitude"]
-        return steps, self.vortices(maps, thresholds, steps)
+            x, y, confidence = find_cores(probability, thresholds.vortex, density)
+            charge = charges_by_circulation(x, y, steps)
+        return steps, self.vortices(x, y, charge, confidence)
 
-    def vortices(self, maps: Arrays, thresholds: Thresholds, steps: np.ndarray) -> pa.Table:
-        cores = find_cores(maps["vortex"][0] * self.mask, thresholds.vortex, self.density, steps)
-        x, y = (
-            s + self.spacing * cores[n].to_numpy() for s, n in zip(self.origin, "xy", strict=True)
-        )
-        return vortex_table(x, y, cores["charge"], cores["confidence"])
+    def vortices(
+        self, x: np.ndarray, y: np.ndarray, charge: np.ndarray, confidence: np.ndarray
+    ) -> pa.Table:
+        """Vortices on the window, in the image's pixels."""
+        left, top = self.origin
+        return vortex_table(left + self.spacing * x, top + self.spacing * y, charge, confidence)
 
 
 def frame(

@@ -11,6 +11,7 @@ from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe import snapshots
 from bec_ray.phase.benchmark import PIXEL_X0, Case
 from bec_ray.phase.networks.config import Thresholds
+from bec_ray.phase.networks.cores import find_cores
 from bec_ray.phase.networks.inspection import Unfamiliar, look
 from bec_ray.phase.networks.model import Model
 from bec_ray.phase.networks.samples import split_rows
@@ -50,7 +51,7 @@ def validation_examples(model: Model, dataset: str | Path, images: int) -> list[
 
 
 def score_threshold(examples: list[Example], name: str, value: float) -> float:
-    """For "vortex", the F₁ score of the positions; for "border", the watershed's colouring.
+    """For "vortex", the F₁ score of the unverified positions; for "border", the colouring.
 
     Neither score depends much on the other threshold, so the two are chosen apart.
     """
@@ -58,7 +59,8 @@ def score_threshold(examples: list[Example], name: str, value: float) -> float:
     for example in examples:
         sight, maps = example.sight, example.maps
         if name == "vortex":
-            found = sight.vortices(maps, thresholds, np.zeros_like(maps["magnitude"]))
+            x, y, sure = find_cores(maps["vortex"][0] * sight.mask, value, sight.window["density"])
+            found = sight.vortices(x, y, np.zeros_like(x), sure)
         else:
             found = sight.decode(maps, thresholds, "watershed", seed=0)[1]
         counts += replace(example.case).count(found)
