@@ -3,6 +3,8 @@
 Every dataset has an int64 column `row`, which numbers its rows from 0 and gives their order.
 """
 
+import hashlib
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +16,7 @@ import pyarrow.parquet as pq
 
 from bec_ray.core.errors import BecRayError, InputError
 from bec_ray.core.formats import make_header, parse_header
-from bec_ray.core.staging import refuse_existing, staged
+from bec_ray.core.staging import STAGE_PREFIX, needing_space, refuse_existing, staged
 
 MANIFEST = "_bec_ray.json"  # Parquet readers skip names that start with an underscore
 
@@ -57,14 +59,47 @@ def check_destination(path: str | Path, overwrite: bool) -> None:
 def new_dataset(
     path: str | Path, kind: str, config: dict[str, Any], rows: int, *, overwrite: bool = False
 ) -> Iterator[Path]:
-    """Yield an empty folder for Parquet files; it becomes the dataset once it holds `rows` rows."""
+    """Yield a folder for `write_part`; it becomes the dataset once it holds `rows` rows.
+
+    If the block fails, finished parts stay in that folder, whose name depends on the header. So
+    only a run with the same settings and release finds them.
+    """
+    path = Path(path).absolute()
     check_destination(path, overwrite)
-    with staged(path, overwrite=overwrite) as folder:
-        folder.mkdir()
+    header = make_header(kind, rows=rows, config=config)
+    digest = hashlib.sha256(header.encode()).hexdigest()[:8]
+    folder = path.with_name(f"{path.name}.unfinished-{digest}")
+    with needing_space(path):
+        folder.mkdir(parents=True, exist_ok=True)
+    try:
         yield folder
         if (found := _count_rows(folder)) != rows:
+            shutil.rmtree(folder)
             raise BecRayError(f"{found} rows were written in place of {rows}. Run it again.")
-        (folder / MANIFEST).write_text(make_header(kind, rows=rows, config=config), "utf-8")
+        with staged(folder / MANIFEST, overwrite=True) as draft:
+            draft.write_text(header, "utf-8")
+        for litter in folder.glob(f"{STAGE_PREFIX}*"):  # of writers that were killed
+            shutil.rmtree(litter, ignore_errors=True)
+        with staged(path, overwrite=overwrite) as draft:
+            folder.rename(draft)
+    finally:
+        if not dataset_files(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def write_part(folder: Path, number: int, table: pa.Table) -> None:
+    """Store one part of a new dataset. Its name is its number, so a retry never doubles rows."""
+    with staged(_part(folder, number), overwrite=True) as draft:
+        pq.write_table(table, draft, use_dictionary=False)
+
+
+def has_part(folder: Path, number: int) -> bool:
+    """Whether a part is there and whole, which after a power cut it may not be."""
+    try:
+        pq.read_metadata(_part(folder, number))
+    except (OSError, pa.ArrowInvalid):
+        return False
+    return True
 
 
 def write_dataset(
@@ -72,7 +107,7 @@ def write_dataset(
 ) -> None:
     """Store a table that is already in memory, without Ray."""
     with new_dataset(path, kind, config, table.num_rows, overwrite=overwrite) as folder:
-        pq.write_table(table, folder / "part-000000.parquet")
+        write_part(folder, 0, table)
 
 
 def to_list_column(values: np.ndarray) -> pa.Array:
@@ -86,6 +121,10 @@ def from_list_column(column: pa.Array | pa.ChunkedArray) -> np.ndarray:
     whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     values: np.ndarray = whole.flatten().to_numpy(zero_copy_only=False)
     return values.reshape(len(whole), -1)
+
+
+def _part(folder: Path, number: int) -> Path:
+    return folder / f"part-{number:06}.parquet"
 
 
 def _count_rows(path: str | Path) -> int:

@@ -17,6 +17,14 @@ class LimitError(InputError):
     """An input that is larger than a stated limit."""
 
 
+class StorageError(BecRayError, OSError):
+    """A write that found the disk or the quota full."""
+
+
+class DivergedError(BecRayError):
+    """A training whose loss is no longer finite."""
+
+
 class DriftError(BecRayError, RuntimeError):
     """An integration whose conserved quantities drifted past the tolerance."""
 

@@ -1,6 +1,7 @@
 """The header that every stored dataset, model and result carries."""
 
 import json
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -11,8 +12,16 @@ FORMAT_VERSION = 1
 
 def make_header(kind: str, **details: Any) -> str:
     """JSON text that says what a stored thing is, which format it has, and what made it."""
-    header = {"kind": kind, "format_version": FORMAT_VERSION, "bec_ray": version("bec-ray")}
-    return json.dumps(header | details, indent=1, default=_plain)
+    return json.dumps(header_of(kind) | details, indent=1, default=plain)
+
+
+def header_of(kind: str) -> dict[str, Any]:
+    return {"kind": kind, "format_version": FORMAT_VERSION, "bec_ray": release()}
+
+
+@cache
+def release() -> str:
+    return version("bec-ray")
 
 
 def parse_header(text: str, source: object, kind: str | None = None) -> dict[str, Any]:
@@ -32,6 +41,6 @@ def parse_header(text: str, source: object, kind: str | None = None) -> dict[str
     return header
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """numpy values and paths, as JSON can hold them."""
     return value.tolist() if hasattr(value, "tolist") else str(value)

@@ -1,10 +1,21 @@
-"""What this process may use of the machine."""
+"""What this process may use of the machine: under Slurm, the allocation and not the node."""
 
 import os
 
 
 def cpu_count() -> int:
-    """The cores that this process may run on, which under Slurm are fewer than the node's."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The cores that this process may run on. Not every Slurm pins a job to its own."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    granted = _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE")
+    return min(filter(None, (cores, granted)), default=1)
+
+
+def granted_memory() -> int | None:
+    """The bytes that Slurm allows on this node; None outside Slurm, or if it sets no limit."""
+    mebibytes = _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * _slurm("CPUS_ON_NODE")
+    return mebibytes * 2**20 or None
+
+
+def _slurm(name: str) -> int:
+    value = os.environ.get(f"SLURM_{name}", "")
+    return int(value) if value.isdecimal() else 0

@@ -1,12 +1,17 @@
 """Writes that appear whole or not at all."""
 
+import errno
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from bec_ray.core.errors import InputError
+from bec_ray.core.errors import InputError, StorageError
+
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+STAGE_PREFIX = ".staged-"
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
@@ -31,14 +36,31 @@ def staged(path: str | Path, *, overwrite: bool = False) -> Iterator[Path]:
     """
     path = Path(path)
     refuse_existing(path, overwrite)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    stage = Path(tempfile.mkdtemp(prefix=".staged-", dir=path.parent)).absolute()
+    with needing_space(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        stage = Path(tempfile.mkdtemp(prefix=STAGE_PREFIX, dir=path.parent)).absolute()
+        draft, replaced = stage / path.name, stage / f"{path.name}.replaced"
+        try:
+            yield draft
+            refuse_existing(path, overwrite)
+            if draft.is_dir() and path.is_dir():  # a rename cannot replace a folder with files
+                path.rename(replaced)
+            draft.replace(path)
+        finally:
+            if replaced.exists() and not path.exists():  # interrupted between the two renames
+                replaced.rename(path)
+            shutil.rmtree(stage, ignore_errors=True)
+
+
+@contextmanager
+def needing_space(path: Path) -> Iterator[None]:
+    """Turn a full disk or quota, which libraries report in their own words, into one line."""
     try:
-        draft = stage / path.name
-        yield draft
-        refuse_existing(path, overwrite)
-        if draft.is_dir() and path.is_dir():  # a rename cannot replace a folder that holds files
-            path.rename(stage / f"{path.name}.replaced")
-        draft.replace(path)
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)
+        yield
+    except OSError as error:
+        if error.errno not in NO_SPACE:
+            raise
+        raise StorageError(
+            f"{path} could not be written: {os.strerror(error.errno)}. Earlier output is intact. "
+            "Free some space, and run it again."
+        ) from None

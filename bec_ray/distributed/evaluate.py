@@ -61,6 +61,9 @@ def evaluate(
             "settings": settings.to_dict(),
             "background": background,
             "dataset": read_manifest(dataset)["config"],
+            "energies": energies,
+            "per_energy": per_energy,
+            "weights": settings.model and _digest(settings.model),
         },
         rows=sum(len(rows) for rows, _ in tasks),
         actors=actors,
@@ -68,6 +71,12 @@ def evaluate(
         overwrite=overwrite,
         progress=progress,
     )
+
+
+def _digest(model: str) -> str:
+    from bec_ray.training.weights import weights_digest  # torch is slow to import
+
+    return weights_digest(model)
 
 
 @dataclass(frozen=True)

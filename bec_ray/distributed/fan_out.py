@@ -1,13 +1,14 @@
 """Numbered tasks, spread over a pool of Ray actors."""
 
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from bec_ray.core.datasets import check_destination, new_dataset
-from bec_ray.core.errors import InputError, check_integer
+from bec_ray.core.datasets import check_destination, has_part, new_dataset, write_part
+from bec_ray.core.errors import BecRayError, InputError, check_integer
 from bec_ray.distributed.start import ray_session
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 # A task's table must depend on its number alone: Ray retries tasks, on any actor.
 Task = Callable[[int], pa.Table]
 Progress = Callable[[int, int], None]
+_RETRIES = 3  # Ray's default retries for ever a task that exhausts the memory
 
 
 class _Worker:
@@ -23,20 +25,49 @@ class _Worker:
         self.task = task
 
     def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
-        for number in batch["id"].to_pylist():
+        for number in batch["item"].to_pylist():
             yield self.task(number)
 
 
 def fan_out(
-    task: Task, tasks: int, *, actors: int | None = None, gpu: bool = False
+    task: Task,
+    tasks: int | Sequence[int],
+    *,
+    actors: int | None = None,
+    gpu: bool = False,
+    ordered: bool = True,
 ) -> "ray.data.Dataset":
     """A lazy Ray Dataset of the rows of task(0), …, task(tasks − 1). Needs a `ray_session`.
 
-    Each actor takes one CPU, and one GPU if `gpu`. By default there are as many as fit.
+    `tasks` may also list the numbers. Each actor takes one CPU, and one GPU if `gpu`. By default
+    there are as many as fit.
     """
     import ray.data
 
-    resource = "GPU" if gpu else "CPU"
+    numbers = list(range(tasks) if isinstance(tasks, int) else tasks)
+    size = min(count_actors(actors, "GPU" if gpu else "CPU"), len(numbers))
+    # Listing the numbers takes no CPU, which leaves every one of them to the actors.
+    blocks = ray.data.from_items(numbers, override_num_blocks=len(numbers))
+    blocks.context.execution_options.preserve_order = ordered
+    with warnings.catch_warnings():  # the number of retries has no parameter of its own
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
+        return blocks.map_batches(
+            _Worker,
+            fn_constructor_args=(task,),
+            batch_size=None,
+            batch_format="pyarrow",
+            # A task that queued behind a long one would wait while other actors stood idle.
+            compute=ray.data.ActorPoolStrategy(size=size, max_tasks_in_flight_per_actor=1),
+            num_cpus=1,
+            num_gpus=int(gpu),
+            max_task_retries=_RETRIES,
+        )
+
+
+def count_actors(actors: int | None, resource: str = "CPU") -> int:
+    """As many actors as asked for, or as fit. Refuses a number that could never be scheduled."""
+    import ray
+
     available = int(ray.cluster_resources().get(resource, 0))
     actors = check_integer("actors", actors, at_least=1) if actors is not None else available
     if not 0 < actors <= available:
@@ -44,18 +75,7 @@ def fan_out(
             f"{max(actors, 1)} actors need a {resource} each, and Ray has {available}. "
             "Ask for fewer actors, or join a larger cluster with --address."
         )
-    ray.data.DataContext.get_current().execution_options.preserve_order = True
-    # Counting to `tasks` takes no CPU, which leaves every one of them to the actors.
-    numbers = ray.data.from_arrow([pa.table({"id": [number]}) for number in range(tasks)])
-    return numbers.map_batches(
-        _Worker,
-        fn_constructor_args=(task,),
-        batch_size=None,
-        batch_format="pyarrow",
-        compute=ray.data.ActorPoolStrategy(size=min(actors, tasks)),
-        num_cpus=1,
-        num_gpus=int(gpu),
-    )
+    return actors
 
 
 def generate_dataset(
@@ -74,17 +94,29 @@ def generate_dataset(
 ) -> None:
     """Run the tasks on Ray and store their `rows` rows as the dataset `out`.
 
-    On a cluster of several nodes, `out` must be on storage that they share.
+    A call that repeats an interrupted one runs only the unfinished tasks, so `config` must hold
+    everything that the rows depend on. On several nodes, `out` must be on storage that they share.
     """
     check_destination(out, overwrite)
     with (
         ray_session(address, cpus=actors),
         new_dataset(out, kind, config, rows, overwrite=overwrite) as folder,
     ):
-        written = fan_out(_Stored(task, folder), tasks, actors=actors, gpu=gpu)
-        for done, _ in enumerate(written.iter_rows(), start=1):
-            if progress:
-                progress(done, tasks)
+        from ray.exceptions import OutOfMemoryError, RayActorError
+
+        missing = [number for number in range(tasks) if not has_part(folder, number)]
+        if not missing:
+            return
+        written = fan_out(_Stored(task, folder), missing, actors=actors, gpu=gpu, ordered=False)
+        try:
+            for done, _ in enumerate(written.iter_rows(), start=tasks - len(missing) + 1):
+                if progress:
+                    progress(done, tasks)
+        except (RayActorError, OutOfMemoryError):
+            raise BecRayError(
+                f"A task's process died {_RETRIES + 1} times, as it does without enough memory. "
+                "Finished tasks are kept. Run it again, with fewer --actors or more memory."
+            ) from None
 
 
 class _Stored:
@@ -94,9 +126,10 @@ class _Stored:
         self.task, self.folder = task, folder
 
     def __call__(self, number: int) -> pa.Table:
-        import pyarrow.parquet as pq
-
+        if not self.folder.is_dir():
+            raise InputError(
+                f"A node cannot see {self.folder}. Put the output on storage that all nodes share."
+            )
         table = self.task(number)
-        # The name is the task's, so a retry replaces its file and never doubles rows.
-        pq.write_table(table, self.folder / f"part-{number:06}.parquet", use_dictionary=False)
+        write_part(self.folder, number, table)
         return pa.table({"rows": [table.num_rows]})

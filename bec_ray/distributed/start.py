@@ -1,25 +1,30 @@
 """The one place that starts Ray, or joins a cluster."""
 
+import ipaddress
 import logging
 import os
 import secrets
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 from bec_ray.core.errors import BecRayError, InputError
-from bec_ray.core.machine import cpu_count
+from bec_ray.core.machine import cpu_count, granted_memory
+from bec_ray.core.staging import NO_SPACE
 
 # Left alone, a Ray head listens on every interface with no password, and contacts cloud hosts.
-_CONFINED = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback only
+_ALWAYS = {
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or each worker rebuilds the environment
+}
+_LOOPBACK_ONLY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
 }
 # A user who sets one of these has chosen cloud storage or online logging, and gets it.
@@ -29,15 +34,13 @@ _UNLESS_SET = {
     "WANDB_ERROR_REPORTING": "false",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one per process, because Ray caches it
 }
+_STORE_SHARE = 0.2  # of the memory. Tasks write their own rows, so little passes through Ray.
+_LONGEST_TEMP = 25  # a node adds up to 80 bytes, and a socket's path may have 107
 
 
 @contextmanager
 def ray_session(
-    address: str | None = None,
-    *,
-    cpus: int | None = None,
-    gpus: int | None = None,
-    dashboard: bool = False,
+    address: str | None = None, *, cpus: int | None = None, gpus: int | None = None
 ) -> Iterator[None]:
     """Have Ray for the length of the block.
 
@@ -53,12 +56,72 @@ def ray_session(
             if address and address != "local":
                 _join(stack, address)
             else:
-                _embed(stack, cpus or cpu_count(), gpus, dashboard)
+                _embed(stack, cpus, gpus)
             _quieten_data()
         try:
             yield
-        except sys.modules["ray"].exceptions.RayTaskError as error:
-            raise _own_cause(error) from None
+        except Exception as error:
+            if (cause := own_cause(error)) is error:
+                raise
+            raise cause from None
+
+
+@contextmanager
+def ray_node(
+    head: Mapping[str, str] | None = None, *, ip: str = "127.0.0.1", cpus: int | None = None
+) -> Iterator[tuple[Any, dict[str, str]]]:
+    """Run a node that others can join, on free ports. Yields it, and the environment to join with.
+
+    Given `head`, the environment that another node yielded, it is a worker of that one. It listens
+    at `ip`, behind a token. The dashboard and its job API stay on loopback.
+    """
+    with ExitStack() as stack:
+        token = {"RAY_AUTH_TOKEN": head["RAY_AUTH_TOKEN"]} if head else {}
+        settings = _confine(stack, ipaddress.ip_address(ip).is_loopback, token)
+        from ray._private.node import Node
+        from ray._private.parameter import RayParams
+        from ray._private.utils import write_ray_address
+
+        real_home = _real_home()
+
+        class WithRealHome(Node):
+            def start_raylet(self, *arguments: Any, **keywords: Any) -> None:
+                with mock.patch.dict(os.environ, real_home):  # which its workers inherit
+                    super().start_raylet(*arguments, **keywords)
+
+        # A submitted job finds its cluster through this folder, so no other Ray may share it.
+        temp = stack.enter_context(
+            tempfile.TemporaryDirectory("", "ray", _short_temp(), ignore_cleanup_errors=True)
+        )
+        parameters = RayParams(
+            node_ip_address=ip,
+            gcs_address=head and head["RAY_ADDRESS"],
+            include_dashboard=not head,
+            dashboard_host="127.0.0.1",
+            dashboard_agent_listen_port=0,
+            temp_dir=temp,
+            **_resources(cpus, "memory"),
+        )
+        with _private_home(stack):
+            node = WithRealHome(parameters, head=not head)
+        stack.callback(node.kill_all_processes, check_alive=False, allow_graceful=True, wait=True)
+        write_ray_address(node.gcs_address, temp)
+        places = {"RAY_ADDRESS": node.gcs_address}
+        yield node, settings | places | {"RAY_API_SERVER_ADDRESS": f"http://{node.webui_url}"}
+
+
+def own_cause(error: BaseException) -> BaseException:
+    """The bec-ray error or full disk that a worker met, out of Ray's wrapping; else `error`."""
+    cause: BaseException | None = error
+    while cause is not None:
+        wrapper = hasattr(cause, "cause")  # which also inherits the class of what it wraps
+        if isinstance(cause, BecRayError) and not wrapper:
+            return cause
+        if isinstance(cause, OSError) and cause.errno in NO_SPACE and not wrapper:
+            return BecRayError(f"{os.strerror(cause.errno)}. Free some space, and run it again.")
+        failures = getattr(cause, "worker_failures", {}).values()  # Ray Train's
+        cause = next(iter(failures), None) or getattr(cause, "cause", None) or cause.__cause__
+    return error
 
 
 def _join(stack: ExitStack, address: str) -> None:
@@ -72,30 +135,61 @@ def _join(stack: ExitStack, address: str) -> None:
         raise InputError(f"Could not join the Ray cluster at {address}: {cause}") from None
 
 
-def _embed(stack: ExitStack, cpus: int, gpus: int | None, dashboard: bool) -> None:
-    stack.enter_context(mock.patch.dict(os.environ, _UNLESS_SET | dict(os.environ) | _CONFINED))
+def _embed(stack: ExitStack, cpus: int | None, gpus: int | None) -> None:
+    _confine(stack, True, {"RAY_TMPDIR": _short_temp()})
     import ray
 
-    if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
+    real_home, private_home = _real_home(), _private_home(stack)
+    stack.callback(ray.shutdown)
+    with private_home:
+        ray.init(
+            "local",
+            num_gpus=gpus,
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            runtime_env={"env_vars": real_home},
+            **_resources(cpus, "_memory"),
+        )
+
+
+def _confine(stack: ExitStack, loopback: bool, more: dict[str, str]) -> dict[str, str]:
+    """Put Ray's settings in force, import it, and return them."""
+    settings = {key: os.environ.get(key, value) for key, value in _UNLESS_SET.items()}
+    settings |= _ALWAYS | (_LOOPBACK_ONLY if loopback else {}) | more
+    stack.enter_context(mock.patch.dict(os.environ, settings))
+    import ray
+
+    if loopback and ray._private.ray_constants.ENABLE_RAY_CLUSTER:
         raise BecRayError(
             "Ray was imported before bec-ray could confine it to this machine. Remove the earlier "
             "`import ray`, or call ray.init() yourself first."
         )
-    # The dashboard process asks cloud metadata addresses unless its home holds this file.
+    return settings
+
+
+def _private_home(stack: ExitStack) -> Any:
+    """The dashboard process asks cloud metadata addresses unless its home holds this file."""
     home = stack.enter_context(tempfile.TemporaryDirectory(prefix="bec-ray-"))
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    real_home = {"HOME": str(Path.home())}
-    stack.callback(ray.shutdown)
-    with mock.patch.dict(os.environ, HOME=home, USERPROFILE=home):
-        ray.init(
-            "local",
-            num_cpus=cpus,
-            num_gpus=gpus,
-            resources={"TPU": 0},  # skips the TPU metadata look-up
-            include_dashboard=dashboard,
-            logging_level=logging.ERROR,
-            runtime_env={"env_vars": real_home},
-        )
+    return mock.patch.dict(os.environ, HOME=home, USERPROFILE=home)
+
+
+def _real_home() -> dict[str, str]:
+    return {"HOME": str(Path.home())}
+
+
+def _resources(cpus: int | None, memory_key: str) -> dict[str, Any]:
+    """What a node offers. Ray itself sees no limit that Slurm sets, and would take the node."""
+    offer = {"num_cpus": cpus or cpu_count(), "resources": {"TPU": 0}}  # no TPU metadata look-up
+    if memory := granted_memory():
+        store = min(max(int(_STORE_SHARE * memory), 2**27), 2**33)
+        offer |= {"object_store_memory": store, memory_key: max(memory - store, 2**27)}
+    return offer
+
+
+def _short_temp() -> str:
+    folder = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
+    return folder if len(os.fsencode(folder)) <= _LONGEST_TEMP or os.name == "nt" else "/tmp"
 
 
 def _quieten_data() -> None:
@@ -115,13 +209,3 @@ def _quieten_data() -> None:
             ray.kill(decoy.options(max_restarts=1).remote(ray.put(None)))
         finally:
             os.dup2(errors.fileno(), 2)
-
-
-def _own_cause(error: BaseException) -> BaseException:
-    """The bec-ray error that a worker raised, out of Ray's wrapping; otherwise `error`."""
-    cause: BaseException | None = error
-    while cause is not None:
-        if isinstance(cause, BecRayError) and type(cause).__module__ == BecRayError.__module__:
-            return cause
-        cause = getattr(cause, "cause", None) or cause.__cause__
-    return error

@@ -127,9 +127,15 @@ def load_model(model: LatentModel | str | Path | None = None) -> LatentModel:
     return _read(Path(model), str(model))
 
 
+def model_file(model: str | None = None) -> Path:
+    """Where the weights are that `load_model` takes for this name."""
+    name = model or "single"
+    return Path(__file__).with_name(f"{name}.safetensors") if name in SHIPPED else Path(name)
+
+
 @cache
 def _shipped(name: str) -> LatentModel:
-    return _read(Path(__file__).with_name(f"{name}.safetensors"), repr(name))
+    return _read(model_file(name), repr(name))
 
 
 def _read(path: Path, name: str) -> LatentModel:

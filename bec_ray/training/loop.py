@@ -9,7 +9,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from bec_ray.core.errors import BecRayError
+from bec_ray.core.errors import DivergedError
 from bec_ray.training.shards import batch_order, shard_rows
 from bec_ray.training.step import Learner, Record
 from bec_ray.training.task import Arrays
@@ -60,7 +60,7 @@ def fit(
         learner.add_up(list(sums.values()))
         record = {"step": learner.step} | {name: float(value) for name, value in sums.items()}
         if not math.isfinite(record["loss"]):
-            raise BecRayError(
+            raise DivergedError(
                 f"The loss was no longer finite by step {learner.step}. Lower learning_rate, or "
                 'set precision = "float32", and train into a new folder.'
             )

@@ -7,17 +7,13 @@ model.safetensors        the weights, once the last step is taken
 """
 
 import hashlib
-import json
-from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import torch
 
+from bec_ray.core.claims import claim_folder
 from bec_ray.core.errors import InputError, check_integer
-from bec_ray.core.formats import make_header, parse_header
-from bec_ray.core.staging import staged
 from bec_ray.core.tables import write_csv
 from bec_ray.training.loop import Progress, Shard, fit
 from bec_ray.training.step import Learner
@@ -68,23 +64,8 @@ def open_run(task: Task, rows: pa.Table, folder: Path, stop_at: int | None) -> i
     steps = task.training.total_steps(len(rows))
     training = task.training.to_dict()
     del training["checkpoint_every"]  # which changes no result
-    settings = task.describe() | {"training": training, "data": _digest(rows)}
-    if (folder / RUN_FILE).exists():
-        stored = parse_header((folder / RUN_FILE).read_text("utf-8"), folder / RUN_FILE, "run")
-        old, new = (
-            dict(_leaves(stored["settings"])),
-            dict(_leaves(json.loads(json.dumps(settings)))),
-        )
-        if changed := [key for key in new | old if old.get(key) != new.get(key)]:
-            raise InputError(
-                f"{folder} holds a run whose {changed[0]} is {old.get(changed[0])!r}, not "
-                f"{new.get(changed[0])!r}. Repeat its settings to resume it, or use a new folder."
-            )
-    elif folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not a training run. Choose a new folder.")
-    else:
-        with staged(folder / RUN_FILE) as draft:
-            draft.write_text(make_header("run", settings=settings), "utf-8")
+    settings = task.describe() | {"training": training, "data": digest_of(rows)}
+    claim_folder(folder / RUN_FILE, "run", "training run", settings)
     return steps
 
 
@@ -104,16 +85,8 @@ def publish(learner: Learner, folder: Path) -> None:
         )
 
 
-def _digest(table: pa.Table) -> str:
+def digest_of(table: pa.Table) -> str:
     digest = hashlib.sha256()
     for batch in table.combine_chunks().to_batches(max_chunksize=1024):
         digest.update(batch.serialize())
     return f"{len(table)} rows, {digest.hexdigest()[:12]}"
-
-
-def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

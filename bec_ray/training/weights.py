@@ -1,5 +1,6 @@
 """Tensors on disk: safetensors, with bec-ray's header as the metadata entry "bec_ray"."""
 
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,11 @@ def weights_file(path: str | Path) -> Path:
     if not path.is_file():
         raise InputError(f"{path} does not exist. Give a weights file, or a finished run's folder.")
     return path
+
+
+def weights_digest(path: str | Path) -> str:
+    """The start of the file's SHA-256, which tells one model from another."""
+    return hashlib.sha256(weights_file(path).read_bytes()).hexdigest()[:12]
 
 
 def load_weights(path: str | Path, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
