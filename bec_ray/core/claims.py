@@ -38,7 +38,7 @@ def write_record(file: Path, kind: str, **details: Any) -> None:
         draft.write_text(make_header(kind, **details), "utf-8")
 
 
-def read_record(file: Path, kind: str) -> dict[str, Any]:
+def read_record(file: Path, kind: str | None) -> dict[str, Any]:
     return parse_header(file.read_text("utf-8"), file, kind)
 
 

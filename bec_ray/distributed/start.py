@@ -40,14 +40,18 @@ _LONGEST_TEMP = 25  # a node adds up to 80 bytes, and a socket's path may have 1
 
 @contextmanager
 def ray_session(
-    address: str | None = None, *, cpus: int | None = None, gpus: int | None = None
+    address: str | None = None,
+    *,
+    cpus: int | None = None,
+    gpus: int | None = None,
+    logs: bool = False,
 ) -> Iterator[None]:
     """Have Ray for the length of the block.
 
     A Ray that is already running in this process is used as it is. With `address`, or
     RAY_ADDRESS as under `ray job submit`, the block joins that cluster. Otherwise an embedded
     Ray starts with `cpus` and `gpus` logical resources, stays on this machine, and stops with
-    the block.
+    the block. What workers print stays in Ray's log files, unless an embedded Ray has `logs`.
     """
     running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     address = address or os.environ.get("RAY_ADDRESS")
@@ -56,7 +60,7 @@ def ray_session(
             if address and address != "local":
                 _join(stack, address)
             else:
-                _embed(stack, cpus, gpus)
+                _embed(stack, cpus, gpus, logs)
             _quieten_data()
         try:
             yield
@@ -129,13 +133,13 @@ def _join(stack: ExitStack, address: str) -> None:
 
     stack.callback(ray.shutdown)
     try:
-        ray.init(address, logging_level=logging.ERROR)
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         cause = str(error).strip().splitlines()[0]
         raise InputError(f"Could not join the Ray cluster at {address}: {cause}") from None
 
 
-def _embed(stack: ExitStack, cpus: int | None, gpus: int | None) -> None:
+def _embed(stack: ExitStack, cpus: int | None, gpus: int | None, logs: bool) -> None:
     _confine(stack, True, {"RAY_TMPDIR": _short_temp()})
     import ray
 
@@ -147,6 +151,7 @@ def _embed(stack: ExitStack, cpus: int | None, gpus: int | None) -> None:
             num_gpus=gpus,
             include_dashboard=False,
             logging_level=logging.ERROR,
+            log_to_driver=logs,
             runtime_env={"env_vars": real_home},
             **_resources(cpus, "_memory"),
         )

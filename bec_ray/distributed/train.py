@@ -17,16 +17,18 @@ from unittest import mock
 import pyarrow as pa
 import torch
 
-from bec_ray.core.errors import BecRayError, InputError, check_integer
+from bec_ray.core.errors import InputError, check_integer
 from bec_ray.core.machine import cpu_count
 from bec_ray.distributed.start import ray_session
+from bec_ray.distributed.tracking import open_wandb, wandb_mode
 from bec_ray.training.loop import Progress, Shard, fit
 from bec_ray.training.run import CHECKPOINT_FILE, finished, open_run, publish
 from bec_ray.training.shards import shard_rows
 from bec_ray.training.step import Learner
 from bec_ray.training.task import Task
 
-WANDB_MODES = ("offline", "online", "disabled")
+# Each report names the resources that the workers hold, for a sweep that stops the run to free.
+PLACEMENT_KEY = "placement_group"
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,7 @@ def train_on_ray(
     Returns the path of the weights, or None if the run paused at step `stop_at` before its end.
     """
     folder = Path(folder).absolute()
-    wandb = wandb or os.environ.get("WANDB_MODE", "offline")
-    if wandb not in WANDB_MODES:
-        raise InputError(f"wandb must be one of {', '.join(WANDB_MODES)}, got {wandb!r}.")
+    wandb = wandb_mode(wandb)
     tables = {"train": rows} | ({"validation": validation} if validation else {})
     limit = min(task.training.batch_size, *map(len, tables.values()))
     if check_integer("workers", workers, at_least=1) > limit > 0:
@@ -83,7 +83,6 @@ def train_on_ray(
     with ray_session(address, cpus=max(cpu_count(), workers * (cpus_per_worker or 1))):
         import ray.data
         import ray.train
-        from ray.train.torch import TorchTrainer
 
         scaling = scaling_config(workers, cpus_per_worker, gpu)
         # Ray's own split hands rows to whichever worker asks first, which no rerun can repeat.
@@ -96,7 +95,7 @@ def train_on_ray(
         }
         totals = {name: len(table) for name, table in tables.items()}
         with _relay(progress, steps) as queue, _train_settings():
-            trainer = TorchTrainer(
+            trainer = _trainer_class()(
                 partial(_work, _Plan(task, folder, steps, totals, stop_at, wandb, queue)),
                 scaling_config=scaling,
                 datasets=shards,
@@ -110,11 +109,7 @@ def train_on_ray(
                     logging_config=ray.train.LoggingConfig(log_level="CRITICAL"),
                 ),
             )
-            try:
-                trainer.fit()
-            except ray.train.WorkerGroupError as error:
-                causes = error.worker_failures.values()
-                raise next((c for c in causes if isinstance(c, BecRayError)), error) from None
+            trainer.fit()
     return finished(folder)
 
 
@@ -142,6 +137,18 @@ def scaling_config(workers: int, cpus_per_worker: int | None, gpu: bool) -> Any:
     return ray.train.ScalingConfig(num_workers=workers, use_gpu=gpu, resources_per_worker=wanted)
 
 
+def _trainer_class() -> Any:
+    from ray.train.torch import TorchTrainer
+
+    class Trainer(TorchTrainer):
+        def _create_default_callbacks(self) -> list[Any]:
+            # That one's actor needs the dashboard, and without it prints a traceback and lingers.
+            callbacks = super()._create_default_callbacks()
+            return [c for c in callbacks if type(c).__name__ != "PlacementGroupCleanerCallback"]
+
+    return Trainer
+
+
 def _work(plan: _Plan) -> None:
     import ray.train.torch
 
@@ -161,12 +168,14 @@ def _work(plan: _Plan) -> None:
         for record in records:
             ray.train.report(record)  # a barrier, which every worker must reach
         return
-    with _open_wandb(plan) as log:
+    held = {PLACEMENT_KEY: ray.util.get_current_placement_group().id.hex()}
+    settings = plan.task.describe() | {"training": plan.task.training.to_dict()}
+    with open_wandb(plan.wandb, plan.folder, plan.folder.name, plan.task.kind, settings) as log:
         for record in records:
             learner.save(latest)
             with tempfile.TemporaryDirectory() as saved:
                 shutil.copy(latest, saved)
-                ray.train.report(record, ray.train.Checkpoint.from_directory(saved))
+                ray.train.report(record | held, ray.train.Checkpoint.from_directory(saved))
             log.log(record, step=learner.step)
             publish(learner, plan.folder)
     publish(learner, plan.folder)  # for a run that was killed just after its last checkpoint
@@ -179,22 +188,6 @@ def _read(name: str) -> pa.Table:
         batch_size=None, batch_format="pyarrow"
     )
     return pa.concat_tables(batches)
-
-
-def _open_wandb(plan: _Plan) -> Any:
-    # A cluster's nodes do not have the driver's environment.
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    import wandb
-
-    return wandb.init(
-        project=os.environ.get("WANDB_PROJECT", "bec-ray"),
-        name=plan.folder.name,
-        group=plan.folder.name,  # joins the parts of a resumed run
-        job_type=plan.task.kind,
-        dir=plan.folder,
-        config=plan.task.describe() | {"training": plan.task.training.to_dict()},
-        settings=wandb.Settings(mode=plan.wandb, silent=True, console="off"),
-    )
 
 
 def _throttled(queue: Any) -> Progress:
@@ -237,6 +230,7 @@ def _train_settings() -> Iterator[None]:
     """Adjust Ray Train's process-wide settings for one fit, and undo its own."""
     # A report waits until the controller has fetched the last one, by default every 2 s.
     polling = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25"}
+    polling["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # a process that only logs
     with mock.patch.dict(os.environ, polling | dict(os.environ)), ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))

@@ -1,15 +1,14 @@
 """The networks' thresholds, chosen on validation images with Ray Tune."""
 
-import os
-import tempfile
+import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
-from unittest import mock
 
-from bec_ray.core.errors import BecRayError
+from bec_ray.core.claims import changed_setting, claim_folder
+from bec_ray.core.datasets import read_manifest
 from bec_ray.core.staging import refuse_existing
-from bec_ray.distributed.start import ray_session
+from bec_ray.distributed.sweeps import Placement, run_trials
 from bec_ray.phase.networks.config import Thresholds
 from bec_ray.phase.networks.model import load_model
 from bec_ray.phase.networks.thresholds import (
@@ -18,55 +17,57 @@ from bec_ray.phase.networks.thresholds import (
     score_threshold,
     validation_examples,
 )
+from bec_ray.training.loop import Progress
+from bec_ray.training.sweep import SWEEP_FILE, Sweep, Values, ended_trials
+from bec_ray.training.weights import weights_digest
 
-Scores = dict[str, dict[float, float]]
+MEASURES = {"vortex": "F₁ of the positions", "border": "watershed's colouring"}
+_KIND = "thresholds_sweep"
 
 
 def tune_thresholds(
     model: str | Path,
     dataset: str | Path,
     out: str | Path,
+    placement: Placement,
     *,
     images: int = 100,
     half: bool = False,
-    actors: int | None = None,
-    address: str | None = None,
     overwrite: bool = False,
-) -> tuple[Thresholds, Scores]:
-    """Write `model` to `out` with its best thresholds, and return them with every trial's score."""
-    refuse_existing(Path(out), overwrite)
+    progress: Progress | None = None,
+) -> Sweep:
+    """Write `model` to `out` with its best thresholds. The sweep's folder is beside it."""
+    out = Path(out).absolute()
+    refuse_existing(out, overwrite)
     networks = load_model(model)
     examples = validation_examples(networks, dataset, images)
-    trials = [(name, value) for name, values in CANDIDATES.items() for value in values]
-    with (
-        ray_session(address, cpus=actors),
-        # Beside the output, which a cluster's nodes share. Trials take seconds, so none is kept.
-        tempfile.TemporaryDirectory(
-            prefix=".tune-", dir=_made(Path(out).absolute().parent)
-        ) as store,
-        mock.patch.dict(os.environ, TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1"),
+    points = {f"{name}-{v:g}": {name: v} for name, values in CANDIDATES.items() for v in values}
+    settings = {"weights": weights_digest(model), "images": len(examples)}
+    settings |= {"dataset": read_manifest(dataset)["config"]}
+    file = out.with_name(f"{out.stem}-sweep") / SWEEP_FILE
+    # Trials take seconds, so only those of this very sweep, interrupted, are worth keeping.
+    if file.exists() and (
+        changed_setting(file, _KIND, settings)
+        or len(ended_trials(file.parent, points)) == len(points)
     ):
-        from ray import tune
-
-        results = tune.Tuner(
-            tune.with_parameters(_trial, examples=examples),
-            param_space={"threshold": tune.grid_search(trials)},
-            tune_config=tune.TuneConfig(reuse_actors=True, max_concurrent_trials=actors),
-            run_config=tune.RunConfig(name="thresholds", storage_path=store, verbose=0),
-        ).fit()
-        if results.errors:
-            raise BecRayError(f"A trial failed: {str(results.errors[0]).splitlines()[-1]}")
-        found = {tuple(result.config["threshold"]): result.metrics["score"] for result in results}
-    scores = {name: {v: found[name, v] for v in values} for name, values in CANDIDATES.items()}
-    best = Thresholds(**{name: max(tried, key=tried.__getitem__) for name, tried in scores.items()})
+        shutil.rmtree(file.parent)
+    claim_folder(file, _KIND, "sweep", settings)
+    trials = run_trials(
+        partial(_trial, examples), points, file.parent, placement, progress=progress
+    )
+    chosen = [
+        max((t for t in trials if name in t.params), key=lambda trial: trial.result[measure])
+        for name, measure in MEASURES.items()
+    ]
+    best = Thresholds(**{name: value for trial in chosen for name, value in trial.params.items()})
     replace(networks, thresholds=best).save(out, half=half, overwrite=overwrite)
-    return best, scores
+    conclusion = (
+        f"vortex = {best.vortex:g} and border = {best.border:g} score best, on {len(examples)} "
+        "simulated validation images."
+    )
+    metrics = tuple(MEASURES.values())
+    return Sweep("The networks' thresholds", file.parent, trials, metrics, chosen, conclusion)
 
 
-def _trial(config: dict[str, Any], examples: list[Example]) -> dict[str, float]:
-    return {"score": score_threshold(examples, *config["threshold"])}
-
-
-def _made(folder: Path) -> Path:
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+def _trial(examples: list[Example], _: str, params: Values) -> Values:
+    return {MEASURES[name]: score_threshold(examples, name, v) for name, v in params.items()}

@@ -15,7 +15,6 @@ from bec_ray.latent.config import VaeConfig
 from bec_ray.latent.loss import kl_divergence
 from bec_ray.latent.model import ACTIVE_NATS, LatentModel, load_model
 from bec_ray.latent.task import VaeTask
-from bec_ray.training.run import train
 from bec_ray.training.weights import load_weights
 
 RESTARTS_FILE = "restarts.csv"
@@ -28,14 +27,13 @@ def restart_of(task: VaeTask, beta: float, seed: int) -> VaeTask:
     return VaeTask(replace(config, beta=beta, training=training), task.data)
 
 
-def restart_folder(beta: float, seed: int) -> str:
-    return f"beta-{beta:g}-seed-{seed}"
+def restart_folder(task: VaeTask) -> str:
+    return f"beta-{task.config.beta:g}-seed-{task.training.seed}"
 
 
-def run_restart(task: VaeTask, rows: pa.Table, validation: pa.Table, out: Path) -> Row:
-    """Train, or resume, a restart in its own folder under `out`; and measure it on `validation`."""
-    folder = restart_folder(task.config.beta, task.training.seed)
-    train(task, rows, validation, out / folder)
+def measure_restart(task: VaeTask, validation: pa.Table, out: Path) -> Row:
+    """What the finished restart in its own folder under `out` does on `validation`."""
+    folder = restart_folder(task)
     kl, sigma = neuron_terms(load_model(out / folder), task.unpack(validation)["phase"])
     losses = load_weights(out / folder, task.kind)[1]["losses"]
     return (

@@ -8,8 +8,10 @@ model.safetensors        the weights, once the last step is taken
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.csv
 import torch
 
 from bec_ray.core.claims import claim_folder
@@ -62,11 +64,21 @@ def open_run(task: Task, rows: pa.Table, folder: Path, stop_at: int | None) -> i
     if stop_at is not None:
         check_integer("stop_at", stop_at, at_least=1)
     steps = task.training.total_steps(len(rows))
+    claim_folder(folder / RUN_FILE, "run", "training run", settings_of(task, rows))
+    return steps
+
+
+def settings_of(task: Task, rows: pa.Table) -> dict[str, Any]:
+    """Everything that the weights depend on."""
     training = task.training.to_dict()
     del training["checkpoint_every"]  # which changes no result
-    settings = task.describe() | {"training": training, "data": digest_of(rows)}
-    claim_folder(folder / RUN_FILE, "run", "training run", settings)
-    return steps
+    return task.describe() | {"training": training, "data": _digest(rows)}
+
+
+def read_history(folder: Path) -> list[dict[str, Any]]:
+    """The losses at each of the run's checkpoints so far."""
+    file = folder / HISTORY_FILE
+    return pyarrow.csv.read_csv(file).to_pylist() if file.exists() else []
 
 
 def finished(folder: Path) -> Path | None:
@@ -85,7 +97,7 @@ def publish(learner: Learner, folder: Path) -> None:
         )
 
 
-def digest_of(table: pa.Table) -> str:
+def _digest(table: pa.Table) -> str:
     digest = hashlib.sha256()
     for batch in table.combine_chunks().to_batches(max_chunksize=1024):
         digest.update(batch.serialize())

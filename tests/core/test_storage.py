@@ -1,12 +1,15 @@
 import csv
+import errno
 import json
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from bec_ray.core import datasets
-from bec_ray.core.errors import BecRayError, InputError
+from bec_ray.core.errors import BecRayError, InputError, StorageError
 from bec_ray.core.staging import staged
 from bec_ray.core.tables import write_csv
 
@@ -65,3 +68,29 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     write_csv(pa.table({"name": ["=1+1", 'é, "b"'], "x": [-1, 2]}), tmp_path / "t.csv")
     with (tmp_path / "t.csv").open(encoding="utf-8-sig") as file:
         assert list(csv.reader(file)) == [["name", "x"], ["'=1+1", "-1"], ['é, "b"', "2"]]
+
+
+def test_a_folder_is_put_back_if_its_replacement_cannot_take_its_place(tmp_path, monkeypatch):
+    datasets.write_dataset(tmp_path / "d", "toy", {}, TABLE)
+
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "replace", full)
+    with (
+        pytest.raises(StorageError, match="Earlier output is intact"),
+        staged(tmp_path / "d", overwrite=True) as draft,
+    ):
+        draft.mkdir()
+    assert datasets.read_dataset(tmp_path / "d").num_rows == 2
+
+
+def test_unfinished_parts_are_offered_only_to_the_same_settings(tmp_path):
+    with suppress(KeyboardInterrupt), datasets.new_dataset(tmp_path / "d", "x", {}, 4) as folder:
+        datasets.write_part(folder, 0, TABLE)
+        raise KeyboardInterrupt
+    for config, offered in (({"seed": 1}, False), ({}, True)):
+        with suppress(KeyError), datasets.new_dataset(tmp_path / "d", "x", config, 4) as folder:
+            assert datasets.has_part(folder, 0) == offered
+            raise KeyError
+    assert list(tmp_path.iterdir()) == [folder]

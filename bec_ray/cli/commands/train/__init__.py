@@ -36,10 +36,8 @@ def run_training(
     **on_ray: Any,
 ) -> Path | None:
     """Train with a progress bar, and print how it ended. `on_ray` goes to `train_on_ray`."""
-    import pyarrow.csv
-
     from bec_ray.distributed.train import train_on_ray
-    from bec_ray.training.run import HISTORY_FILE, train
+    from bec_ray.training.run import read_history, train
 
     given = [name for name, value in on_ray.items() if value not in (None, 1)]
     if no_ray and given:
@@ -50,7 +48,7 @@ def run_training(
             weights = train(task, rows, validation, out, device="cuda" if gpu else "cpu", **common)
         else:
             weights = train_on_ray(task, rows, validation, out, gpu=gpu, **common, **on_ray)
-    last = pyarrow.csv.read_csv(out / HISTORY_FILE).to_pylist()[-1]
+    last = read_history(out)[-1]
     losses = ", ".join(f"{name} {value:.4g}" for name, value in last.items() if name != "step")
     print(f"Step {last['step']}: {losses}")
     print(f"Wrote {weights}" if weights else "Paused. Repeat without --stop-at to finish.")

@@ -1,11 +1,14 @@
 import dataclasses
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from bec_ray.cli import options
 from bec_ray.cli.commands import train
+
+if TYPE_CHECKING:
+    from bec_ray.phase.networks.config import NetworksConfig
 
 
 def networks(
@@ -27,16 +30,10 @@ def networks(
     wandb: train.Wandb = None,
 ) -> None:
     """Train the networks that find the flow and vortices in a density image."""
-    from bec_ray.phase.networks.config import NetworksConfig
     from bec_ray.phase.networks.task import prepare_task
 
-    settings = NetworksConfig.load(config, preset=preset)
-    changes = {
-        name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None
-    }
-    training = settings.training.from_dict(settings.training.to_dict() | changes)
     train.run_training(
-        *prepare_task(dataclasses.replace(settings, training=training), dataset, start_from),
+        *prepare_task(networks_config(config, preset, steps, seed), dataset, start_from),
         out,
         no_ray=no_ray,
         gpu=gpu,
@@ -46,3 +43,16 @@ def networks(
         address=address,
         wandb=wandb,
     )
+
+
+def networks_config(
+    config: Path | None, preset: str | None, steps: int | None, seed: int | None
+) -> "NetworksConfig":
+    from bec_ray.phase.networks.config import NetworksConfig
+
+    settings = NetworksConfig.load(config, preset=preset)
+    changes = {
+        name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None
+    }
+    training = settings.training.from_dict(settings.training.to_dict() | changes)
+    return dataclasses.replace(settings, training=training)

@@ -1,1 +1,18 @@
-"""Choose settings on validation data, with Ray Tune."""
+"""Choose settings on validation data, with Ray Tune. Repeat a command to resume its sweep."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+if TYPE_CHECKING:
+    from bec_ray.training.sweep import Sweep
+
+Actors = Annotated[int | None, Option(help="Trials at a time.  [default: as many as fit]")]
+
+
+def conclude(sweep: "Sweep") -> None:
+    """Write the sweep's report, and print what it found."""
+    from bec_ray.plots.sweeps import write_report
+
+    print(sweep.conclusion)
+    print(f"Wrote {write_report(sweep)}", flush=True)

@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bec_ray.cli import options
+from bec_ray.cli.commands import train, tune
 
 
 def thresholds(
@@ -12,24 +13,22 @@ def thresholds(
     out: Annotated[Path, Option(help="The weights to write, with the best thresholds.")],
     images: Annotated[int, Option(help="Validation images behind each score.")] = 100,
     half: Annotated[bool, Option("--half", help="Store the weights in float16.")] = False,
-    actors: options.Actors = None,
+    actors: tune.Actors = None,
     address: options.Address = None,
+    wandb: train.Wandb = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Choose the networks' vortex and border thresholds, on the rows that training held out."""
+    from bec_ray.cli.progress import progress_bar
+    from bec_ray.distributed.sweeps import Placement
     from bec_ray.distributed.tune_thresholds import tune_thresholds
 
-    best, scores = tune_thresholds(
-        model,
-        dataset,
-        out,
-        images=images,
-        half=half,
-        actors=actors,
-        address=address,
-        overwrite=overwrite,
-    )
-    for name, measure in (("vortex", "F₁ of the positions"), ("border", "watershed's colouring")):
-        tried = ", ".join(f"{value:g}: {score:.3f}" for value, score in scores[name].items())
-        print(f"{name} = {getattr(best, name):g}  ({measure} at {tried})")
+    with progress_bar("Trials") as progress:
+        sweep = tune_thresholds(
+            model, dataset, out, Placement(actors, address=address, wandb=wandb),
+            images=images, half=half, overwrite=overwrite, progress=progress,
+        )  # fmt: skip
+    for trial in sweep.trials:
+        print(*(f"{trial.name:12} {name}: {score:.3f}" for name, score in trial.result.items()))
+    tune.conclude(sweep)
     print(f"Wrote {out}")

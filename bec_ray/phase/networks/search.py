@@ -1,0 +1,73 @@
+"""The hyperparameters that a sweep of the networks tries."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bec_ray.core.config import Config
+from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.phase.networks.config import NetworksConfig
+from bec_ray.training.sweep import Values
+
+
+@dataclass(frozen=True)
+class Search(Config):
+    """A random search around a run's own settings, which are its first trial.
+
+    Only settings that leave the loss's meaning alone are varied, and all trials have the same
+    number of steps, so that their losses can be compared.
+
+    Attributes:
+        learning_rate: the lowest and highest, drawn evenly in the logarithm. By default, from a
+            quarter to four times the run's own.
+        weight_decay, batch_size: the values to draw from. With none, the run's own is kept.
+        width: likewise, factors on every layer's channels.
+        reduction, rungs: at each of `rungs` points, only the best 1/`reduction` so far go on.
+            The first is at 1/`reduction`^`rungs` of the run.
+    """
+
+    trials: int = 12
+    learning_rate: tuple[float, float] | None = None
+    weight_decay: tuple[float, ...] = (0.0, 0.01, 0.05, 0.1)
+    batch_size: tuple[int, ...] = ()
+    width: tuple[float, ...] = ()
+    reduction: int = 3
+    rungs: int = 2
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_integer("trials", self.trials, at_least=1, at_most=10_000)
+        check_integer("reduction", self.reduction, at_least=2)
+        check_integer("rungs", self.rungs, at_least=1, at_most=10)
+        check_integer("seed", self.seed)
+        for name in ("learning_rate", "batch_size", "width"):
+            for value in getattr(self, name) or ():
+                check_number(name, value, above=0)
+        for value in self.weight_decay:
+            check_number("weight_decay", value, at_least=0)
+        if self.learning_rate and self.learning_rate[0] > self.learning_rate[1]:
+            raise InputError("learning_rate must give the lowest first, and then the highest.")
+
+    def points(self, config: NetworksConfig) -> dict[str, Values]:
+        """Each trial's parameters. More trials leave the earlier ones as they were."""
+        own = config.training.to_dict() | {"width": 1.0}
+        low, high = self.learning_rate or (own["learning_rate"] / 4, own["learning_rate"] * 4)
+        lists = {n: v for n in ("weight_decay", "batch_size", "width") if (v := getattr(self, n))}
+        drawn = [{name: own[name] for name in ("learning_rate", *lists)}]
+        for number in range(1, self.trials):
+            rng = np.random.default_rng([self.seed, number])
+            rate = float(f"{low * (high / low) ** rng.random():.3g}")
+            drawn.append({"learning_rate": rate} | {n: rng.choice(lists[n]).item() for n in lists})
+        return {f"trial-{number:03}": params for number, params in enumerate(drawn)}
+
+
+def varied(config: NetworksConfig, width: float = 1.0, **training: float) -> NetworksConfig:
+    """`config` with a trial's parameters."""
+    widths = tuple(max(2, 2 * round(width * each / 2)) for each in config.architecture.widths)
+    return replace(
+        config,
+        architecture=replace(config.architecture, widths=widths)
+        if width != 1
+        else config.architecture,
+        training=config.training.from_dict(config.training.to_dict() | training),
+    )
