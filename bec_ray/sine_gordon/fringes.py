@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +12,9 @@ from bec_ray.core.errors import InputError, check_number
 from bec_ray.sine_gordon import row_fit as column
 from bec_ray.sine_gordon.fringe_search import MIN_KW, find_starts, mean_known, normalise
 from bec_ray.sine_gordon.phases import has_jump, real_array, unwrap, wrap
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MAX_PHASE_ERROR = 0.25  # rad. A fringe below 4σ is one that noise alone can imitate.
 CHUNK = 2**17  # pixels fitted at a time, which keeps the search's arrays in cache
@@ -69,6 +73,13 @@ class Fringes:
         return of(self.amplitude) * envelope * (1 + of(self.contrast) * fringe) + of(
             self.background
         )
+
+    def plot(self, pictures: np.ndarray) -> "Figure":
+        """Some of the `pictures` that were fitted, beside their fits and phases."""
+        from bec_ray.plots.fringes import plot_fits, shots_to_show
+
+        stack = np.reshape(pictures, (-1, *np.shape(pictures)[-2:]))
+        return plot_fits(self, {n: (f"shot {n}", stack[n]) for n in shots_to_show(self)})
 
     def summary(self) -> str:
         """A few lines for a person: what was fitted, what was flagged, and what to check."""

@@ -31,6 +31,11 @@ def as_phases(values: object, name: str = "phases") -> np.ndarray:
 
     One shot may be 1D. NaN, infinite and masked values become NaN, which marks a missing pixel.
     """
+    return unwrap(check_phases(values, name))
+
+
+def check_phases(values: object, name: str = "phases") -> np.ndarray:
+    """`as_phases` without the unwrapping."""
     array = real_array(values, name)
     if array.ndim not in (1, 2) or array.size == 0:
         raise InputError(f"{name} must have shape (shots, pixels), got {array.shape}.")
@@ -40,7 +45,7 @@ def as_phases(values: object, name: str = "phases") -> np.ndarray:
         raise InputError(f"{name} holds no finite value. Check that the fringe fits succeeded.")
     phases[~finite] = np.nan
     _refuse_degrees(phases[:: 1 + len(phases) // 10_000], name)
-    return unwrap(phases)
+    return phases
 
 
 def unwrap(phases: np.ndarray) -> np.ndarray:
