@@ -32,9 +32,13 @@ def build_app(package: ModuleType = commands) -> typer.Typer:
 
 
 def main() -> None:
+    run_plainly(build_app())
+
+
+def run_plainly(app: typer.Typer) -> None:
     """Run the command. A user's mistake gives one line and exit status 2."""
     try:
-        build_app()()
+        app()
     except BecRayError as error:
         _fail(str(error))
     except OSError as error:

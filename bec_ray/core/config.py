@@ -46,14 +46,20 @@ class Config:
         given = {key: value for key, value in overrides.items() if value is not None}
         if path is None:
             return cls.from_dict(given)
+        values = read_toml(path)
         try:
-            return cls.from_dict(tomllib.loads(Path(path).read_text("utf-8-sig")) | given)
-        except UnicodeDecodeError:
-            raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path} is not valid TOML: {error}.") from None
+            return cls.from_dict(values | given)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+
+
+def read_toml(path: str | Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from None
 
 
 def check_keys(cls: type[Config], values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -33,7 +33,6 @@ def evaluate(
 ) -> None:
     """Score a method against the truth, on the benchmark images of a simulated dataset."""
     from bec_ray.cli.progress import progress_bar
-    from bec_ray.core.datasets import read_dataset
     from bec_ray.distributed import evaluate as scoring
     from bec_ray.phase.benchmark import PIXEL_X0
     from bec_ray.phase.settings import ReconstructionConfig
@@ -60,6 +59,13 @@ def evaluate(
             overwrite=overwrite,
             progress=progress,
         )
+    print_scores(out)
+
+
+def print_scores(out: Path) -> None:
+    from bec_ray.core.datasets import read_dataset
+    from bec_ray.distributed import evaluate as scoring
+
     scores = read_dataset(out, scoring.KIND)
     print(_COLUMNS)
     for row in scoring.pool_by_energy(scores).to_pylist():

@@ -1,0 +1,98 @@
+"""Generation on Ray: against the bare kernels, at ten times the paper's data, and task by task.
+
+    python benchmarks/scale.py [throughput] [memory] [costs]
+
+The machine should otherwise be idle.
+"""
+
+import multiprocessing
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from bec_ray.core.datasets import dataset_files
+from bec_ray.core.machine import cpu_count
+from bec_ray.distributed.fan_out import generate_dataset
+from bec_ray.distributed.simulate import simulate
+from bec_ray.distributed.start import ray_session
+from bec_ray.pgpe import SimulationConfig, simulate_task
+
+CORES = cpu_count()
+# A task is one trajectory of the paper's test protocol: 200 trap periods and 100 snapshots.
+PAPER = SimulationConfig(trajectories=6 * CORES, e_cut=38)
+BRIEF = replace(PAPER, settle_periods=0, sample_periods=0.1)
+PAPER_TASKS = 35  # of 100 snapshots, for its 1500 to train on and 2000 to test on
+SPAWN = multiprocessing.get_context("spawn")
+
+
+def bare(config: SimulationConfig, number: int) -> float:
+    start = time.process_time()
+    simulate_task(config, number)
+    return time.process_time() - start
+
+
+def throughput(folder: Path) -> None:
+    with ProcessPoolExecutor(CORES, SPAWN) as pool:
+        list(pool.map(partial(bare, BRIEF), range(2 * CORES)))  # imports and compiles
+        start = time.perf_counter()
+        each = sum(pool.map(partial(bare, PAPER), range(PAPER.tasks))) / PAPER.tasks
+        alone = time.perf_counter() - start
+    print(f"{PAPER.tasks} tasks of {each:.1f} s of CPU, on {CORES} cores")
+    print(f"bare kernels, warm and writing nothing: {alone:.1f} s")
+    start, ends = time.perf_counter(), []
+    with ray_session():
+        started = time.perf_counter()
+        simulate(PAPER, folder / "data", progress=lambda *_: ends.append(time.perf_counter()))
+        ended = time.perf_counter()
+    rounds = PAPER.tasks / (PAPER.tasks - CORES)
+    for name, seconds in {
+        "once the actors are warm": (ends[-1] - ends[CORES - 1]) * rounds,
+        "with the actors' start": ended - started,
+        "with Ray's start and stop too": time.perf_counter() - start,
+    }.items():
+        print(f"Ray, {name}: {seconds:.1f} s, or {alone / seconds:.1%} of their throughput")
+
+
+def driver(tasks: int, out: Path) -> float:
+    simulate(replace(BRIEF, trajectories=tasks), out)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+
+
+def memory(folder: Path) -> None:
+    """The rows have the paper's size, but are taken close together so that the run is short."""
+    for factor in (1, 10):
+        out = folder / f"times-{factor}"
+        with ProcessPoolExecutor(1, SPAWN) as pool:
+            peak = pool.submit(driver, factor * PAPER_TASKS, out).result()
+        size = sum(file.stat().st_size for file in dataset_files(out)) / 1e6
+        print(f"{factor:2} × the paper's data, {size:.0f} MB: the driver's peak is {peak:.0f} MB")
+
+
+def empty(number: int) -> pa.Table:
+    return pa.table({"row": [number]})
+
+
+def costs(folder: Path) -> None:
+    """What the driver spends on a task that does no work, from the difference of two runs."""
+    used = {}
+    with ray_session():
+        for tasks in (10, 100, 1100):
+            start = time.process_time()
+            generate_dataset(empty, tasks, folder / str(tasks), kind="empty", config={}, rows=tasks)
+            used[tasks] = time.process_time() - start
+    each = (used[1100] - used[100]) / 1000
+    print(f"The driver takes {1e3 * each:.1f} ms of CPU for a task: {1 / each:.0f} tasks a second.")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        for benchmark in (throughput, memory, costs):
+            if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
+                benchmark(Path(scratch))
