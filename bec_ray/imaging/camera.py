@@ -1,4 +1,4 @@
-"""The camera's forward model: what each pixel records of a density."""
+"""The camera's optics and pixels: what each pixel records of a density, before noise."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,32 +8,53 @@ import numpy as np
 from bec_ray.core.config import Config
 from bec_ray.core.errors import check_number
 
+_HIGHEST_WAVE_NUMBER = 30  # per oscillator length
+
 
 @dataclass(frozen=True)
 class Camera(Config):
-    """A Gaussian blur of standard deviation `psf_x0`, sampled at pixels `pixel_x0` apart.
+    """A Gaussian blur of standard deviation `psf_x0`, then pixels `pixel_x0` apart.
 
-    The model is linear and acts on x and y alike, so it is stated for one axis.
+    A `binned` pixel records the mean over its area, as a real one does, and any other the value
+    at its centre. The model is linear and acts on x and y alike, so it is stated for one axis.
     """
 
     pixel_x0: float
     psf_x0: float = 0.0
+    binned: bool = False
 
     def __post_init__(self) -> None:
         check_number("pixel_x0", self.pixel_x0, above=0)
-        check_number("psf_x0", self.psf_x0, at_least=0, at_most=1)
+        check_number("psf_x0", self.psf_x0, at_least=0)
+
+    @property
+    def spread_x0(self) -> float:
+        """The standard deviation of the blur and the pixel's area together."""
+        return float(np.sqrt(self.psf_x0**2 + self.binned * self.pixel_x0**2 / 12))
 
     def observe(self, profiles: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
         """What pixels centred at `x` record of some functions of position: (functions, pixels).
 
-        `profiles` maps positions (n,) to values (functions, n). The blur is exact to rounding
+        `profiles` maps positions (n,) to values (functions, n). The result is exact to rounding
         for wave numbers up to 30 per oscillator length.
         """
-        if self.psf_x0 == 0:
+        offsets, weights = np.zeros(1), np.ones(1)
+        if self.psf_x0:
+            step = 2 * np.pi / (_HIGHEST_WAVE_NUMBER + 9 / self.psf_x0)
+            reach = int(8.5 * self.psf_x0 / step) + 1
+            offsets = step * np.arange(-reach, reach + 1)
+            weights = np.exp(-0.5 * (offsets / self.psf_x0) ** 2)
+        if self.binned:
+            count = 4 + min(int(0.4 * _HIGHEST_WAVE_NUMBER * self.pixel_x0), 20)
+            nodes, shares = np.polynomial.legendre.leggauss(count)
+            offsets = np.add.outer(offsets, nodes * self.pixel_x0 / 2).ravel()
+            weights = np.outer(weights, shares).ravel()
+        if len(offsets) == 1:
             return profiles(x)
-        step = 2 * np.pi / (30 + 9 / self.psf_x0)
-        reach = int(8.5 * self.psf_x0 / step) + 1
-        offsets = step * np.arange(-reach, reach + 1)
-        kernel = np.exp(-0.5 * (offsets / self.psf_x0) ** 2)
         values = profiles((x[:, None] + offsets).ravel()).reshape(-1, len(x), len(offsets))
-        return values @ (kernel / kernel.sum())
+        return np.asarray(values @ (weights / weights.sum()))
+
+    def response(self, grid: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """The matrix from a band-limited function's values on an even grid to the pixels at `x`."""
+        step = grid[1] - grid[0]
+        return self.observe(lambda at: np.sinc((at - grid[:, None]) / step), x).T

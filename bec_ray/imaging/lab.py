@@ -32,6 +32,8 @@ class Lab(Config):
     magnification: float | None = None
     psf_x0: float | None = None
     psf_um: float | None = None
+    binned: bool | None = None
+    rotation: int = 0
     roi: tuple[int, int, int, int] | None = None  # x, y, width, height, in pixels
     # Absorption imaging
     alpha: float | None = None

@@ -1,11 +1,13 @@
 """The benchmark: images made from simulated snapshots, and the truth that they hide."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
+from bec_ray.imaging.camera import Camera
+from bec_ray.imaging.exposure import Exposure, photograph
 from bec_ray.pgpe import Snapshot, render, render_slopes
 from bec_ray.pgpe.basis import pixel_axes
 from bec_ray.phase.scores import VortexCounts, count_vortices
@@ -38,10 +40,17 @@ def central_density(modes: np.ndarray) -> float:
 
 @dataclass(frozen=True)
 class Case:
-    """One snapshot on the benchmark's grid. Give its ensemble's ρ₀ to add a background."""
+    """One snapshot on the benchmark's grid. Give its ensemble's ρ₀ to add a background.
+
+    `exposure` adds noise, in units of ρ₀, and `psf_x0` a blur. With `background` off, ρ₀ only
+    sets the noise's scale.
+    """
 
     snapshot: Snapshot
     rho_0: float = 0.0
+    exposure: Exposure | None = None
+    psf_x0: float = 0.0
+    background: bool = True
 
     @cached_property
     def psi(self) -> np.ndarray:
@@ -49,9 +58,14 @@ class Case:
 
     @cached_property
     def image(self) -> np.ndarray:
-        """What a method is given. The background depends on the dataset's seed and the row."""
+        """What a method is given. Background and noise depend on the dataset's seed and the row."""
         random = np.random.default_rng([self.snapshot.seed, self.snapshot.row, 1])
-        return abs(self.psi) ** 2 + self.rho_0 * random.uniform(*BACKGROUND_RANGE)
+        level = random.uniform(*BACKGROUND_RANGE) * self.background
+        if self.exposure is None and not self.psf_x0:
+            return abs(self.psi) ** 2 + self.rho_0 * level
+        axes, camera = pixel_axes(SHAPE, PIXEL_X0), Camera(PIXEL_X0, self.psf_x0)
+        exposure = replace(self.exposure or Exposure(), background=level)
+        return photograph(abs(self.psi) ** 2, axes[0], axes, camera, exposure, self.rho_0, random)
 
     @cached_property
     def mask(self) -> np.ndarray:

@@ -9,14 +9,13 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from bec_ray.core.errors import InputError
+from bec_ray.imaging.defects import usable_pixels
 from bec_ray.imaging.lab import Lab
 from bec_ray.imaging.readers import Shot, as_image
+from bec_ray.phase.methods import solve
 from bec_ray.phase.region import find_region
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.settings import ReconstructionConfig
-from bec_ray.phase.wave.fit import fit_wave
-
-_PLATEAU = 9  # pixels; a cloud's symmetry may give its peak to eight
 
 
 def reconstruct(
@@ -30,6 +29,8 @@ def reconstruct(
     species: str | None = None,
     psf_x0: float | None = None,
     psf_um: float | None = None,
+    binned: bool | None = None,
+    rotation: int | None = None,
     roi: Sequence[int] | None = None,
     method: str = "auto",
     model: str | Path | None = None,
@@ -45,13 +46,18 @@ def reconstruct(
             its file's scan variables along.
         lab: a `Lab`, or its TOML file, for whichever of the next keywords are not given.
         pixel_x0: the pixel size in oscillator lengths, √(ħ/mω).
-        pixel_um: the pixel size at the atoms, in place of `pixel_x0`. It needs `trap_hz`, the
-            radial trap frequency, and `tof_ms`, the time of flight (0 in the trap).
+        pixel_um: the pixel size at the atoms, in place of `pixel_x0`. It needs `tof_ms`, the
+            time of flight (0 in the trap). Without `trap_hz`, the radial trap frequency, or after
+            a flight, only the places of a cold cloud's cores are found.
         species: the isotope, for lab units; Rb87 by default.
         psf_x0, psf_um: the standard deviation of a Gaussian blur, if there is one.
+        binned: whether a pixel is the mean over its area, or the value at its centre. By default
+            it is the mean with `pixel_um`.
+        rotation: +1 or −1 if a cold cloud's sense of rotation is known. It fixes the overall sign.
         roi: (x, y, width, height) in pixels. By default the cloud is found. Either way the
             result has the whole image's shape and coordinates.
-        method: "wave" fits the whole field; "networks" predicts it; "auto" chooses.
+        method: "wave" fits a thermal gas's whole field, and "networks" predicts it; "flow" finds
+            a cold condensate's cores and their charges; "auto" chooses by the evidence.
         model: trained weights for the networks, in place of those that the package ships.
         colouring: how the networks' signs are found: "products", or the paper's "watershed".
         weights: each pixel's inverse variance, up to a factor; 0 ignores it.
@@ -69,6 +75,8 @@ def reconstruct(
         species=species,
         psf_x0=psf_x0,
         psf_um=psf_um,
+        binned=binned,
+        rotation=rotation,
         roi=roi,
     )
     config = ReconstructionConfig.for_lab(
@@ -76,10 +84,11 @@ def reconstruct(
     )
     shot = image if isinstance(image, Shot) else Shot(as_image(image))
     frame, given = shot.image, _checked_weights(weights, shot.image.shape)
-    region = find_region(frame, config.camera().pixel_x0, config.roi, given)
+    scale = config.camera().pixel_x0 if config.trapped else None
+    region = find_region(frame, scale, config.roi, given)
     crop = np.ascontiguousarray(frame[region.window])
-    usable = _usable(crop, None if given is None else given[region.window])
-    result = region.embed(_solve(crop, usable, config), frame)
+    usable = usable_pixels(crop, None if given is None else given[region.window])
+    result = region.embed(solve(crop, usable, config), frame)
     vortices = result.vortices
     if config.pixel_um is not None:
         for axis in "xy":
@@ -89,31 +98,12 @@ def reconstruct(
     return replace(
         result,
         vortices=vortices,
+        pixel_x0=result.pixel_x0 if config.has_scale else np.nan,
         pixel_um=config.pixel_um,
         details=result.details | {"ignored_pixels": ignored},
         settings=config.to_dict(),
         shot=shot.about(),
     )
-
-
-def _solve(
-    density: np.ndarray, weights: np.ndarray | None, config: ReconstructionConfig
-) -> Reconstruction:
-    camera = config.camera()
-    if config.tof_ms:
-        reason = "After a time of flight the cloud no longer fits its trap. Image it in the trap."
-        return Reconstruction.undetermined(density, reason, config.method, camera.pixel_x0)
-    if weights is not None and not weights.any():
-        reason = "No pixel is usable: all are NaN, masked or of weight 0."
-        return Reconstruction.undetermined(density, reason, config.method, camera.pixel_x0)
-    if config.method == "networks":
-        from bec_ray.phase.networks.method import apply_networks  # torch is slow to import
-
-        known = density if weights is None else np.where(weights > 0, density, np.nan)
-        return apply_networks(
-            known, camera, model=config.model, colouring=config.colouring, seed=config.seed
-        )
-    return fit_wave(density, weights, camera, config.seed)
 
 
 def _checked_weights(weights: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray | None:
@@ -125,16 +115,3 @@ def _checked_weights(weights: ArrayLike | None, shape: tuple[int, ...]) -> np.nd
     if not (np.isfinite(given) & (given >= 0)).all():
         raise InputError("weights must be finite and not negative.")
     return given
-
-
-def _usable(image: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
-    """Weights up to 1, with 0 for unusable pixels; None if every pixel has weight 1."""
-    good = np.isfinite(image)
-    # A plateau at the top is where the camera, or the lab's own script, clipped the image.
-    top = image == image.max(where=good, initial=-np.inf)
-    if _PLATEAU <= np.count_nonzero(top) < top.size / 2:
-        below = image.max(where=good & ~top, initial=-np.inf)
-        good &= ~top | (np.count_nonzero(top) < 3 * np.count_nonzero(image == below))
-    if weights is None:
-        return None if good.all() else good.astype(float)
-    return np.asarray(good * weights / (weights.max() or 1))

@@ -57,18 +57,21 @@ def _filled(shape: tuple[int, ...], value: float, dtype: np.dtype) -> np.ndarray
 
 def find_region(
     frame: np.ndarray,
-    pixel_x0: float,
+    pixel_x0: float | None,
     roi: tuple[int, int, int, int] | None = None,
     weights: np.ndarray | None = None,
 ) -> Region:
-    """`roi`, or else a window around the largest cloud, without any constant padding."""
+    """`roi`, or else a window around the largest cloud, without any constant padding.
+
+    `pixel_x0` is None for a cloud whose size the trap does not set.
+    """
     if roi is not None:
         window_of(roi, frame.shape)
         return Region(*roi)
     if weights is not None:
         frame = np.where(weights > 0, frame, np.nan)
     inner = _without_padding(frame)
-    cloud = _around_cloud(frame[inner.window], pixel_x0)
+    cloud = _around_cloud(frame[inner.window], pixel_x0 or 48 / max(frame.shape))
     return inner if cloud is None else replace(cloud, x=cloud.x + inner.x, y=cloud.y + inner.y)
 
 

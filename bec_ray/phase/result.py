@@ -38,7 +38,8 @@ class Reconstruction:
             supported but unproven, or "undetermined", with NaN for whatever is unknown.
         reason: why, in a sentence.
         method: the method that gave the answer.
-        pixel_x0, pixel_um: the pixel size; the second is None unless lab units were given.
+        pixel_x0, pixel_um: the pixel size; the first is NaN if no trap was given, and the second
+            None unless lab units were.
         centre: the trap's centre as (column, row), if it was found.
         details: what else the method measured, such as the background and the cutoff.
         settings: the keywords of the call that made it.

@@ -39,8 +39,8 @@ class VortexCounts:
         return self.right_charges / self.matched if self.matched else np.nan
 
 
-def count_vortices(found: pa.Table, truth: pa.Table) -> VortexCounts:
-    """Match one to one, within a pixel in each axis, and compare charges up to one global sign.
+def match_vortices(found: pa.Table, truth: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of one-to-one matches, within a pixel in each axis.
 
     Of the matchings with the most pairs, the closest is taken. Charges play no part in it.
     """
@@ -49,6 +49,11 @@ def count_vortices(found: pa.Table, truth: pa.Table) -> VortexCounts:
     dx, dy = (found[axis].to_numpy()[:, None] - truth[axis].to_numpy() for axis in "xy")
     near = np.maximum(abs(dx), abs(dy)) <= 1
     i, j = linear_sum_assignment(np.where(near, dx**2 + dy**2, 1e9))
-    i, j = i[near[i, j]], j[near[i, j]]
+    return i[near[i, j]], j[near[i, j]]
+
+
+def count_vortices(found: pa.Table, truth: pa.Table) -> VortexCounts:
+    """Match the vortices, and compare their charges up to one global sign."""
+    i, j = match_vortices(found, truth)
     agreement = int((found["charge"].to_numpy()[i] * truth["charge"].to_numpy()[j]).sum())
     return VortexCounts(truth.num_rows, found.num_rows, len(i), (len(i) + abs(agreement)) / 2)

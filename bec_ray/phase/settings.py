@@ -9,7 +9,7 @@ from bec_ray.core.units import oscillator_length_um
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.lab import Lab
 
-METHODS = ("auto", "networks", "wave")
+METHODS = ("auto", "wave", "flow", "networks")
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class ReconstructionConfig(Config):
     species: str = "Rb87"
     psf_x0: float | None = None
     psf_um: float | None = None
+    binned: bool | None = None
+    rotation: int = 0
     roi: tuple[int, int, int, int] | None = None
     method: str = "auto"
     model: str | None = None
@@ -37,7 +39,7 @@ class ReconstructionConfig(Config):
         check_integer("seed", self.seed)
         if (self.pixel_x0 is None) == (self.pixel_um is None):
             raise InputError(
-                "Give the pixel size once: as pixel_x0, or as pixel_um with trap_hz and tof_ms."
+                "Give the pixel size once: as pixel_x0, or as pixel_um with tof_ms and trap_hz."
             )
         if self.psf_x0 is not None and self.psf_um is not None:
             raise InputError("Give the blur once: as psf_x0 or as psf_um.")
@@ -45,7 +47,23 @@ class ReconstructionConfig(Config):
             raise InputError("pixel_um needs tof_ms, the time of flight: 0 in the trap.")
         if self.tof_ms is not None:
             check_number("tof_ms", self.tof_ms, at_least=0)
+        check_integer("rotation", self.rotation, at_least=-1, at_most=1)
+        if self.trap_hz is None and self.psf_um is not None and self.pixel_um is None:
+            raise InputError("psf_um needs trap_hz, the trap's radial frequency, or pixel_um.")
+        if not self.has_scale and self.psf_x0:
+            raise InputError("psf_x0 needs trap_hz, the trap's radial frequency. Or give psf_um.")
+        if not self.has_scale and self.method in ("wave", "networks"):
+            raise InputError(f"method {self.method} needs trap_hz, the trap's radial frequency.")
         self.camera()
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether lengths are known in oscillator units. Otherwise the camera's are in µm."""
+        return self.pixel_x0 is not None or self.trap_hz is not None
+
+    @property
+    def trapped(self) -> bool:
+        return self.has_scale and not self.tof_ms
 
     @classmethod
     def for_lab(cls, lab: Lab, **settings: Any) -> Self:
@@ -58,7 +76,8 @@ class ReconstructionConfig(Config):
     def camera(self) -> Camera:
         pixel_x0 = self._in_x0("pixel_um") if self.pixel_x0 is None else self.pixel_x0
         psf_x0 = (self.psf_x0 or 0.0) if self.psf_um is None else self._in_x0("psf_um")
-        return Camera(pixel_x0, psf_x0)
+        binned = self.pixel_um is not None if self.binned is None else self.binned
+        return Camera(pixel_x0, psf_x0, binned)
 
     def check_model(self) -> None:
         """Refuse weights that cannot be used now, before a batch fails on them shot by shot."""
@@ -69,8 +88,8 @@ class ReconstructionConfig(Config):
             choose_colouring(load_model(self.model), self.colouring)
 
     def _in_x0(self, name: str) -> float:
-        if self.trap_hz is None:
-            raise InputError(f"{name} needs trap_hz, the trap's radial frequency.")
         value = getattr(self, name)
         length = check_number(name, value, at_least=0, above=0 if name == "pixel_um" else None)
+        if self.trap_hz is None:
+            return length
         return length / oscillator_length_um(self.trap_hz, self.species)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 # Outside a cloud the field is tiny and its phase winds at random. A place is inside where the
 # density, smoothed over one oscillator length, is this share of what a typical atom sees.
 _CLOUD_SHARE = 0.12
+LEAST_CONFIDENCE = 0.8  # a charge that is less likely right is given as 0
 
 
 def vortex_table(

@@ -56,6 +56,11 @@ def test_a_title_in_a_windows_code_page_does_no_harm():
     np.testing.assert_array_equal(read("Densité (µm)\n" + table(VALUES), "cp1252"), VALUES)
 
 
+def test_a_header_orders_the_pixels_even_as_a_comment():
+    text = "# hold,x0,x10,x9\n" + table(VALUES[:, :4])
+    np.testing.assert_array_equal(read(text), VALUES[:, [1, 3, 2]])
+
+
 def test_missing_cells_are_masked_in_place():
     expected = [[1, np.nan, 7], [np.nan, 5, 2], [4, 3, np.nan]]
     np.testing.assert_array_equal(read("1,,7\nNaN,5,2\n4,3,\n"), expected)
@@ -76,6 +81,7 @@ def test_an_index_is_announced_and_can_be_denied():
         (table(VALUES)[:-30], "line 9 has . values, and others have 10"),
         (table(VALUES).replace(str(VALUES[4, 4]), "oops"), "line 5 holds 'oops'"),
         (table(VALUES).replace(str(VALUES[0, 4]), "oops"), "line 1 holds 'oops'"),
+        (table(VALUES).replace(str(VALUES[0, 0]), "#DIV/0!"), "line 1 holds '#DIV/0!'"),
         ("1,234\t987\t1,002\n950\t1,100\t12\n", "1,234 may mark decimals or thousands"),
         ("1.234,5;987,1;2,5\n950,5;1.100,2;12,5\n", "line 1 holds '1.234,5'"),
         ("Dear diary,\nno shots today.\n", "no rows of real numbers"),

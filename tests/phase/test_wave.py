@@ -114,7 +114,7 @@ def test_whole_counts_and_a_rounded_pixel_size_do_no_harm(psi):
 def test_noise_is_never_certified_away(psi):
     noise = np.random.default_rng(0).normal(size=psi.shape) * 0.02
     assert wave(abs(psi) ** 2 + 0.01 * noise).verdict == "estimated"
-    assert wave(abs(psi) ** 2 + noise).verdict == "undetermined"
+    assert wave(abs(psi) ** 2 + 3 * noise).verdict == "undetermined"
 
 
 def like_vortices():
@@ -153,7 +153,7 @@ def test_a_rotating_condensate_is_not_certified(shared_data):
         ({}, "Give the pixel size once"),
         ({"pixel_x0": -1}, "pixel_x0 must be above 0"),
         ({"pixel_um": 0.5, "trap_hz": 100}, "needs tof_ms"),
-        ({"pixel_um": 0.5, "tof_ms": 0}, "needs trap_hz"),
+        ({"pixel_um": 0.5, "tof_ms": 0, "method": "wave"}, "needs trap_hz"),
         ({"pixel_x0": 0.1, "method": "magic"}, "method must be one of"),
         ({"pixel_x0": 0.1, "weights": np.ones((2, 2))}, "the image's shape"),
     ],

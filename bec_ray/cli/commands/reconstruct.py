@@ -27,10 +27,18 @@ def reconstruct(
     species: options.Species = None,
     psf_x0: Annotated[float | None, Option(help="Gaussian blur σ in oscillator lengths.")] = None,
     psf_um: Annotated[float | None, Option(help="Gaussian blur σ at the atoms.")] = None,
+    binned: Annotated[
+        bool | None, Option(help="A pixel is the mean over its area.  [default: with lab units]")
+    ] = None,
+    rotation: Annotated[
+        int | None, Option(help="+1 or -1: a cold cloud's known sense of rotation.")
+    ] = None,
     roi: Annotated[
         str | None, Option(help="x,y,width,height in pixels.  [default: the cloud is found]")
     ] = None,
-    method: Annotated[str | None, Option(help="auto, wave or networks.  [default: auto]")] = None,
+    method: Annotated[
+        str | None, Option(help="auto, wave, flow or networks.  [default: auto]")
+    ] = None,
     model: Model = None,
     colouring: Colouring = None,
     seed: options.Seed = None,

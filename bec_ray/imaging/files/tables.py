@@ -58,6 +58,8 @@ def table_contents(table: pa.Table, labels: str | None, *, named: bool = True) -
     ]
     if not pixels or any(is_text(table[number]) for number in pixels):
         raise InputError("its columns hold text where numbers are needed. Save the numbers alone.")
+    if by_name and all(re.fullmatch(r"[^\d-]*\d+", table.column_names[n]) for n in pixels):
+        pixels.sort(key=lambda n: int(re.sub(r"\D", "", table.column_names[n])))  # x9 before x10
     values = np.stack([table[n].cast("float64", safe=False).to_numpy() for n in pixels], axis=1)
     if labels is not None:
         indexed = labels in ("column", "both") and pixels[0] == 0

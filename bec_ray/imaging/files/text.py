@@ -19,6 +19,7 @@ from bec_ray.imaging.files.contents import Contents, check_size
 from bec_ray.imaging.files.tables import is_text, starts_with_axis, table_contents
 
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
+_COMMENT = re.compile(r"%|#(?!N/A|[A-Z]+(/0)?[!?])")  # a spreadsheet's errors start with # too
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})*")
 _MISSING = ["", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "#N/A", "n/a", "null", "NULL", "None"]
 _SAMPLE = 300  # lines from which the separator and the title's end are told
@@ -61,19 +62,20 @@ def read_text(stream: BinaryIO, *, limit: int, labels: str | None) -> Iterator[C
     # Only titles and names hold letters, so one that is misread does no harm.
     with io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", "replace") as text:
         sample = [line for _, line in islice(_lines(text), _SAMPLE)]
+        comments = dict(islice(_lines(text, comments=True), _SAMPLE))
         dialect, width = _choose_dialect(sample)
         check_size(width * sum(1 for _ in _lines(text)), limit)
         lines = dict(_lines(text))
-    yield _parse(lines, dialect, width, labels)
+    yield _parse(lines, comments, dialect, width, labels)
 
 
-def _lines(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
-    """Each line that holds something, by its number. Comments are left out."""
+def _lines(text: io.TextIOWrapper, comments: bool = False) -> Iterator[tuple[int, str]]:
+    """Each line that holds something, by its number: the comments, or else all the others."""
     text.seek(0)
     for number, line in enumerate(text, start=1):
         line = line.replace("\N{MINUS SIGN}", "-").replace("\xa0", " ").strip(" \r\n\x1a")
-        if line.strip(' \t,;|"') and (line[0] not in "#%" or line.startswith("#N/A")):
-            yield number, line
+        if line.strip(' \t,;|"') and bool(_COMMENT.match(line)) == comments:
+            yield number, line.lstrip("#% ") if comments else line
 
 
 def _choose_dialect(sample: list[str]) -> tuple[_Dialect, int]:
@@ -92,7 +94,13 @@ def _choose_dialect(sample: list[str]) -> tuple[_Dialect, int]:
     return dialect, len(dialect.cells(max(sample[:: 1 + len(sample) // 40], key=dialect.numbers)))
 
 
-def _parse(lines: dict[int, str], dialect: _Dialect, width: int, labels: str | None) -> Contents:
+def _parse(
+    lines: dict[int, str],
+    comments: dict[int, str],
+    dialect: _Dialect,
+    width: int,
+    labels: str | None,
+) -> Contents:
     numbers = list(lines)
     first = next((i for i, n in enumerate(numbers) if dialect.is_row(lines[n], width)), None)
     if first is None:
@@ -100,6 +108,9 @@ def _parse(lines: dict[int, str], dialect: _Dialect, width: int, labels: str | N
     while not _ends_data(lines[numbers[-1]], dialect):
         numbers.pop()
     header = dialect.cells(lines[numbers[first - 1]]) if first else []
+    commented = comments.get(numbers[first] - 1, "")  # as numpy.savetxt writes its header
+    if len(dialect.cells(commented)) == width and not dialect.numbers(commented):
+        header = dialect.cells(commented)
     notes = []
     if len(numbers) > first + 1 and len(header) != width:
         top = [dialect.cells(lines[n]) for n in numbers[first : first + 2]]
@@ -108,10 +119,10 @@ def _parse(lines: dict[int, str], dialect: _Dialect, width: int, labels: str | N
             notes = [] if labels else ["Its first row was taken as a header; --labels can differ."]
     table = _read_rows({n: lines[n] for n in numbers[first:]}, dialect, width)
     # Many programs end each line with the separator.
-    while table.num_columns > 1 and table[-1].null_count == len(table) and not table[-1].nbytes:
-        table = table.remove_column(table.num_columns - 1)
     while header and not header[-1]:
         header.pop()
+    while table.num_columns > max(len(header), 1) and pa.types.is_null(table[-1].type):
+        table = table.remove_column(table.num_columns - 1)
     if len(header) == table.num_columns - 1 and header:  # no corner above an index column
         header.insert(0, "")
     named = len(header) == table.num_columns

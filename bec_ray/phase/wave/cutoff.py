@@ -15,6 +15,7 @@ from bec_ray.phase.wave.expansion import Axis, Expansion, expand
 MAX_E_CUT = 100
 _MARGIN = 6  # empty shells needed above a cliff, to measure the noise
 _MAX_ORDER = 2 * (MAX_E_CUT - 2) + _MARGIN
+_MOST_BLUR, _COARSEST_PIXEL = 0.4, 0.3
 _FAINTEST_SHELL = 1e-9  # the least share of the power that a top shell may hold
 
 
@@ -29,6 +30,7 @@ class Cloud:
     expansion: Expansion
     noise: float
     contrast: float  # the power in the top shell over that in the next ones
+    occupation: float | None = None  # of a top mode, where it was fitted
 
     @property
     def count(self) -> int:
@@ -36,24 +38,44 @@ class Cloud:
         return self.expansion.order // 2 + 1
 
 
-def find_cloud(image: np.ndarray, weights: np.ndarray | None, camera: Camera) -> Cloud:
-    """Fit the centre, background, cutoff and the last digits of the pixel size."""
+def find_cliff(image: np.ndarray, weights: np.ndarray | None, camera: Camera) -> Cloud | None:
+    """Fit the centre, background, cutoff and the pixel size's last digits, if a cliff shows."""
+    centre, mean_square = _moments(image, camera.pixel_x0)
+    if mean_square > MAX_E_CUT or camera.spread_x0 > _MOST_BLUR:
+        return None
+    for order in dict.fromkeys([_ample_order(mean_square), _MAX_ORDER]):
+        expansion = expand(image, weights, camera, centre, order)
+        cloud = _sharpen(expansion)
+        if cloud.contrast >= 20:
+            return cloud
+        tail = expansion.power[-2 * _MARGIN :] / np.maximum(expansion.sizes[-2 * _MARGIN :], 1)
+        if tail[:_MARGIN].mean() < 1.3 * tail[_MARGIN:].mean():  # only noise lies beyond
+            break
+    return None
+
+
+def survey(image: np.ndarray, camera: Camera, cliff: Cloud | None) -> Expansion:
+    """An expansion about the best centre so far, which reaches well beyond the cutoff."""
     centre, mean_square = _moments(image, camera.pixel_x0)
     if mean_square > MAX_E_CUT:
         raise UnexplainedError(
             f"The signal has an rms radius of {np.sqrt(mean_square):.0f} oscillator lengths, more "
             "than the fit covers. Check the pixel size, and that a cloud shows as high values."
         )
-    # By the virial theorem ⟨r²⟩ ≈ E, and a thermal cutoff is below 1.8 E.
-    orders = dict.fromkeys([min(int(3.8 * mean_square) + 24, _MAX_ORDER), _MAX_ORDER])
-    for order in orders:
-        cloud = _sharpen(expand(image, weights, camera, centre, order))
-        if cloud.contrast >= 20:
-            return cloud
-    raise UnexplainedError(
-        "The density shows no sharp cutoff in the trap's modes, as a thermal field's does. The "
-        "cloud is cold and smooth, too noisy or absent, or the pixel size or blur is wrong."
-    )
+    if camera.spread_x0 > _MOST_BLUR or camera.pixel_x0 > _COARSEST_PIXEL:
+        raise UnexplainedError(
+            "The image does not resolve a thermal cloud's ripples. Through noise, the wave fit "
+            f"needs pixels under {_COARSEST_PIXEL} oscillator lengths and a blur of 0.2 at most."
+        )
+    if cliff is not None:
+        found = cliff.expansion
+        return expand(image, None, found.camera, found.centre, found.order + 2 * _MARGIN)
+    return expand(image, None, camera, centre, min(_ample_order(mean_square), min(image.shape) - 1))
+
+
+def _ample_order(mean_square: float) -> int:
+    """By the virial theorem ⟨r²⟩ ≈ E, and a thermal cutoff is below 1.8 E."""
+    return min(int(3.8 * mean_square) + 24, _MAX_ORDER)
 
 
 def _moments(image: np.ndarray, pixel_x0: float) -> tuple[tuple[float, float], float]:
@@ -81,7 +103,7 @@ def _sharpen(expansion: Expansion) -> Cloud:
             break
         camera, (column, row) = expansion.camera, expansion.centre
         # A blurred χ₀ is exp(−r²/width); the tilt moves that Gaussian and changes its scale.
-        width = 1 + 2 * camera.psf_x0**2
+        width = 1 + 2 * camera.spread_x0**2
         dx, dy = tilt[:2] * width / 2 / camera.pixel_x0
         scale = float(np.exp(-tilt[2] * width / 2))
         camera = replace(camera, pixel_x0=camera.pixel_x0 * scale)

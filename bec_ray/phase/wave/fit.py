@@ -1,8 +1,8 @@
-"""The wave fit from start to end: searches, and the verdict on what they find."""
+"""The wave fit from start to end: which search an image needs, and the verdict on its answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import cycle, islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,22 +11,39 @@ from threadpoolctl import ThreadpoolController
 from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe import render, render_slopes
 from bec_ray.phase.result import Reconstruction, Verdict
-from bec_ray.phase.vortices import find_vortices, in_cloud, phase_gradient, vortex_table
-from bec_ray.phase.wave.cutoff import Cloud, UnexplainedError, find_cloud
-from bec_ray.phase.wave.likelihood import Likelihood
-from bec_ray.phase.wave.search import Search
+from bec_ray.phase.vortices import (
+    LEAST_CONFIDENCE,
+    find_vortices,
+    in_cloud,
+    phase_gradient,
+    vortex_table,
+)
+from bec_ray.phase.wave.background import smooth_background
+from bec_ray.phase.wave.confidence import confidence
+from bec_ray.phase.wave.cutoff import Cloud, UnexplainedError, find_cliff, survey
+from bec_ray.phase.wave.exact import ExactSolver, is_generic
+from bec_ray.phase.wave.faint import find_faint_cliff
+from bec_ray.phase.wave.noise import measure_noise
+from bec_ray.phase.wave.noisy import NoisyFit, fit_noisy
 
-_ATTEMPTS, _ROUNDS, _ITERATIONS = 12, 80, 50  # their product bounds the time
-_DAMPINGS = (0.22, 0.3, 0.15)  # too little leaves walls; too much melts a hot cloud
-# The top shell is the faintest part of the density, and the part that a wrong phase cannot hide
-# in. Residuals are therefore measured against its power.
-_CONVERGED, _PROVEN = 1e-4, 0.05
+_SHARP = 300  # the least contrast of a cliff at which a residual can prove a field
+_LEAST_AGREEMENT, _WORST_MISFIT = 0.55, 3.5
+_TOO_REGULAR = (
+    "The cloud is too cold or too regular for the wave fit: fields with other charges may have "
+    "the same density."
+)
 
 
 @dataclass(frozen=True)
-class _Fit:
+class Field:
+    """An answer in the standardised image's unit. `noisy` is None if it is proven."""
+
+    cloud: Cloud
     modes: np.ndarray
-    excess: float
+    verdict: Verdict
+    reason: str
+    details: dict[str, Any]
+    noisy: NoisyFit | None = None
 
 
 def fit_wave(
@@ -36,40 +53,119 @@ def fit_wave(
 
     `weights` are the pixels' inverse variances up to a factor, 0 for a pixel to ignore, or None.
     """
-    # The matrices are small, so BLAS threads only add waiting, and make results depend on them.
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        try:
-            usable, offset, unit = _standardise(image, weights)
-            cloud = find_cloud(usable, weights, camera)
-            solver = _Solver(cloud, seed)
-            fit = solver.solve()
-            verdict, reason = solver.judge(fit)
-        except UnexplainedError as error:
-            return Reconstruction.undetermined(image, str(error), "wave", camera.pixel_x0)
-        expansion = cloud.expansion
-        pixel_x0, modes = expansion.camera.pixel_x0, fit.modes * np.sqrt(unit)
-        if abs(pixel_x0 / camera.pixel_x0 - 1) > 1e-3:
+    fit = WaveFit(image, weights, camera, seed)
+    return fit.proven() or fit.estimated()
+
+
+class WaveFit:
+    """The two stages apart: `proven` is quick on any image, and `estimated` takes seconds."""
+
+    def __init__(
+        self, image: np.ndarray, weights: np.ndarray | None, camera: Camera, seed: int
+    ) -> None:
+        self._image, self._weights, self._camera, self._seed = image, weights, camera, seed
+        self._cliff: Cloud | None = None
+        self._refusal: UnexplainedError | None = None
+
+    def proven(self) -> Reconstruction | None:
+        # The matrices are small, so BLAS threads only add waiting, and change the rounding.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            try:
+                field = self._prove()
+            except UnexplainedError as error:
+                self._refusal, field = error, None
+            return field and self._result(field)
+
+    def estimated(self) -> Reconstruction:
+        """To be called once `proven` has given None."""
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            try:
+                return self._result(self.estimate())
+            except UnexplainedError as error:
+                pixel_x0 = self._camera.pixel_x0
+                return Reconstruction.undetermined(self._image, str(error), "wave", pixel_x0)
+
+    def _prove(self) -> Field | None:
+        self._usable, self._offset, self._unit = _standardise(self._image, self._weights)
+        camera = self._camera
+        self._cliff = find_cliff(self._usable, self._weights, camera)
+        if self._cliff is None or self._cliff.contrast < _SHARP:
+            background = smooth_background(self._usable, camera.pixel_x0)
+            if background is not None:
+                self._usable = self._usable - background
+                self._offset += self._unit * float(background.max())
+                self._cliff = find_cliff(self._usable, self._weights, camera)
+        cloud = self._cliff
+        # Whether the pixels are points or areas shows in so clean an image, so both are tried.
+        for other in (None, replace(camera, binned=not camera.binned)):
+            cloud = cloud if other is None else find_cliff(self._usable, self._weights, other)
+            if cloud is None or cloud.contrast < _SHARP:
+                break
+            solver = ExactSolver(cloud, self._seed)
+            if solver.is_proven(fit := solver.solve()):
+                if not is_generic(fit.modes):
+                    raise UnexplainedError(_TOO_REGULAR)
+                residual = solver.residual(fit)
+                reason = f"{_explains(cloud)} to a residual of {residual:.0e}."
+                details = {"residual": residual, "iterations": solver.iterations}
+                return Field(cloud, fit.modes, "certified", reason, details)
+        return None
+
+    def estimate(self) -> Field:
+        if self._refusal is not None:
+            raise self._refusal
+        wide = survey(self._usable, self._camera, self._cliff)
+        noise = measure_noise(wide, self._weights)
+        cloud = find_faint_cliff(wide, noise.mean, self._cliff)
+        fit = fit_noisy(cloud, noise.profile(cloud.expansion, self._weights), self._seed)
+        if fit.agreement < _LEAST_AGREEMENT or fit.misfit > _WORST_MISFIT:
+            raise UnexplainedError(
+                f"No field explained the image: independent searches agree to {fit.agreement:.2f}, "
+                f"and the best leaves χ² = {fit.misfit:.1f} per degree of freedom. The image is "
+                "too noisy or blurred, or the pixel size or the blur is wrong."
+            )
+        if not is_generic(fit.modes):
+            raise UnexplainedError(_TOO_REGULAR)
+        agree = f"independent searches agree to {fit.agreement:.2f}"
+        reason = f"{_explains(fit.cloud)} within its noise of {noise.share:.1%}, and {agree}."
+        if not fit.explains:
+            reason = (
+                f"The field is only rough: {agree}, and none explains the image (χ² = "
+                f"{fit.misfit:.1f} per degree of freedom). Go by each vortex's confidence."
+            )
+        details = {"noise": noise.share, "agreement": fit.agreement, "misfit": fit.misfit}
+        details["iterations"] = fit.iterations
+        return Field(fit.cloud, fit.modes, "estimated", reason, details, fit)
+
+    def _result(self, field: Field) -> Reconstruction:
+        expansion, shape, reason = field.cloud.expansion, self._image.shape, field.reason
+        pixel_x0, modes = expansion.camera.pixel_x0, field.modes * np.sqrt(self._unit)
+        if abs(pixel_x0 / self._camera.pixel_x0 - 1) > 1e-3:
             reason += f" The image fixes the pixel at {pixel_x0:.5g} oscillator lengths."
-        psi = render(modes, image.shape, pixel_x0, expansion.centre)
-        slopes = render_slopes(modes, image.shape, pixel_x0, expansion.centre)
+        psi = render(modes, shape, pixel_x0, expansion.centre)
+        slopes = render_slopes(modes, shape, pixel_x0, expansion.centre)
+        details = {
+            "e_cut": field.cloud.count + 1,
+            "background": self._offset + self._unit * expansion.background,
+            "total": float(np.vdot(modes, modes).real),
+            "binned": expansion.camera.binned,
+        }
         return Reconstruction(
-            image,
+            self._image,
             psi,
             phase_gradient(psi, slopes),
-            _vortices(modes, cloud, confidence=1.0 if verdict == "certified" else np.nan),
-            verdict,
+            _rated(field),
+            field.verdict,
             reason,
             "wave",
             pixel_x0,
             centre=expansion.centre,
-            details={
-                "e_cut": cloud.count + 1,
-                "background": offset + unit * expansion.background,
-                "total": float(np.vdot(modes, modes).real),
-                "residual": solver.residual(fit),
-                "iterations": solver.iterations,
-            },
+            details=details | field.details,
         )
+
+
+def _explains(cloud: Cloud) -> str:
+    return f"A field with cutoff {cloud.count + 1} explains the image"
 
 
 @cache
@@ -92,91 +188,17 @@ def _standardise(image: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndar
     return (image - offset) / unit, offset, unit
 
 
-class _Solver:
-    def __init__(self, cloud: Cloud, seed: int) -> None:
-        self.cloud, self.iterations = cloud, 0
-        self._search, self._likelihood = Search(cloud), Likelihood(cloud)
-        self._random = np.random.default_rng(seed)
-        self._top = cloud.expansion.power[-1]
-        # The right field leaves a χ² of `freedom`, and the noise is known from six shells only.
-        self._acceptable = 1.4 * cloud.noise * self._likelihood.freedom + _CONVERGED * self._top
-
-    def solve(self) -> _Fit:
-        """Search from fresh starts until a field explains the image; else return the best."""
-        fits: list[_Fit] = []
-        for damping in islice(cycle(_DAMPINGS), _ATTEMPTS):
-            fits.append(self._attempt(damping))
-            best = min(fits, key=lambda fit: fit.excess)
-            # Where noise is uneven, the same small excess twice is as low as it goes.
-            twice = (
-                sum(fit.excess < min(1.1 * best.excess, _PROVEN * self._top) for fit in fits) > 1
-            )
-            if best.excess <= self._acceptable or twice:
-                break
-        return best
-
-    def _attempt(self, damping: float) -> _Fit:
-        self._search.restart(self._random)
-        threshold, fits = 5e-5 + 2 * self._search.noise_gap, []
-        for done in range(1, _ROUNDS + 1):
-            gap = self._search.wander(_ITERATIONS, damping)
-            self.iterations += _ITERATIONS
-            if gap < threshold or done % (_ROUNDS // 2) == 0:
-                fits.append(self._refine())
-                if fits[-1].excess <= self._acceptable or (threshold := threshold / 10) < 1e-8:
-                    break
-        return min(fits, key=lambda fit: fit.excess)
-
-    def _refine(self) -> _Fit:
-        modes = self._search.settle()
-        excess = self._likelihood.excess(modes)[0]
-        # The working grid is exact for a clean image; any other needs the true likelihood.
-        if not self._search.is_exact and self._acceptable < excess < 10 * self._top:
-            modes = self._likelihood.polish(modes, 300)
-            excess = self._likelihood.excess(modes)[0]
-        return _Fit(modes, excess)
-
-    def residual(self, fit: _Fit) -> float:
-        """The root of the summed squared residuals, over that of the squared density."""
-        expansion = self.cloud.expansion
-        return float(np.sqrt((fit.excess + expansion.unexplained) / expansion.power.sum()))
-
-    def judge(self, fit: _Fit) -> tuple[Verdict, str]:
-        residual = self.residual(fit)
-        proven = fit.excess <= _PROVEN * self._top and self.cloud.contrast > 300 and residual < 0.02
-        if not proven and not fit.excess <= self._acceptable:
-            raise UnexplainedError(
-                f"No field explained the image in {self.iterations} iterations: the best left a "
-                f"residual of {residual:.1e}. Check the pixel size and the blur; the image may "
-                "also be too noisy, cropped or coarse."
-            )
-        if not _is_generic(fit.modes):
-            raise UnexplainedError(
-                "The cloud is too cold or too regular for the wave fit: fields with other "
-                "charges may have the same density."
-            )
-        field = f"A field with cutoff {self.cloud.count + 1} explains the image"
-        if proven:
-            return "certified", f"{field} to a residual of {residual:.0e}."
-        return "estimated", f"{field} within its noise, which is too strong for a proof."
+def _rated(field: Field) -> pa.Table:
+    found = field_vortices(field.modes, field.cloud)
+    if field.noisy is None:
+        return found
+    x, y, charge = (found[name].to_numpy() for name in ("x", "y", "charge"))
+    (column, row), camera = field.cloud.expansion.centre, field.cloud.expansion.camera
+    chance = confidence(field.noisy, (x - column) * camera.pixel_x0, (y - row) * camera.pixel_x0)
+    return vortex_table(x, y, charge * (chance >= LEAST_CONFIDENCE), chance)
 
 
-def _is_generic(modes: np.ndarray) -> bool:
-    """Whether the top shell is spread over its modes, as a thermal field's is.
-
-    A density fixes its field unless the field is a product, as of single vortices, when any
-    factor may be conjugated. Such a field's top shell has one angular momentum, or one n_x.
-    """
-    count = len(modes)
-    n_x = np.arange(count)
-    top = modes[n_x, count - 1 - n_x]
-    angular_momentum = np.diag(1j * np.sqrt(n_x[1:] * (count - n_x[1:])), -1)
-    rotating = np.linalg.eigh(angular_momentum)[1].conj().T @ top
-    largest_share = max(abs(top).max(), abs(rotating).max()) ** 2 / np.vdot(top, top).real
-    return bool(count >= 8 and largest_share < 0.7)
-
-
-def _vortices(modes: np.ndarray, cloud: Cloud, confidence: float) -> pa.Table:
+def field_vortices(modes: np.ndarray, cloud: Cloud) -> pa.Table:
     """The field's vortices in the image's pixels, found on a grid 0.05 to 0.1 lengths fine."""
     expansion = cloud.expansion
     pixel_x0, (rows, columns) = expansion.camera.pixel_x0, expansion.image.shape
@@ -187,4 +209,4 @@ def _vortices(modes: np.ndarray, cloud: Cloud, confidence: float) -> pa.Table:
     found = in_cloud(find_vortices(psi), abs(psi) ** 2, pixel_x0 * step)
     x, y = corner[:, None] + step * np.array([found["x"], found["y"]])
     seen = (x >= 0) & (x <= columns - 1) & (y >= 0) & (y <= rows - 1)
-    return vortex_table(x, y, found["charge"], confidence).filter(seen)
+    return vortex_table(x, y, found["charge"]).filter(seen)

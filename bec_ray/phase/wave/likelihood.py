@@ -39,8 +39,10 @@ class Likelihood:
         gradient = synthesise(force, self._basis.T, self._basis.T) * self._mask
         return float(np.vdot(weighted, residual)), gradient
 
-    def polish(self, modes: np.ndarray, iterations: int) -> np.ndarray:
-        """Descend to the nearest least-squares field."""
+    def polish(
+        self, modes: np.ndarray, iterations: int, ridge: np.ndarray | float = 0
+    ) -> np.ndarray:
+        """Descend to the nearest minimum of the excess plus Σ ridge |c|²."""
         from scipy.optimize import minimize
 
         unit, start = np.linalg.norm(modes), self.excess(modes)[0]
@@ -51,7 +53,12 @@ class Likelihood:
             return full
 
         def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = self.excess(unpacked(flat))
+            trial = unpacked(flat)
+            value, gradient = self.excess(trial)
+            value, gradient = (
+                value + np.vdot(trial, ridge * trial).real,
+                gradient + 2 * ridge * trial,
+            )
             return value / start, gradient[self._mask].view(float) * unit / start
 
         flat = (modes[self._mask] / unit).view(float)

@@ -1,0 +1,37 @@
+"""Pixels that a fit must ignore: NaNs, a clipped top, and hot pixels."""
+
+import numpy as np
+
+_PLATEAU = 9  # pixels; a cloud's symmetry may give its peak to eight
+
+
+def usable_pixels(image: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
+    """Weights up to 1, with 0 for unusable pixels; None if every pixel has weight 1."""
+    good = np.isfinite(image) if weights is None else np.isfinite(image) & (weights > 0)
+    if good.any():
+        good &= ~_spikes(image, good)
+        good &= ~_plateau(image, good)
+    if weights is None:
+        return None if good.all() else good.astype(float)
+    return np.asarray(good * weights / (weights.max() or 1))
+
+
+def _plateau(image: np.ndarray, good: np.ndarray) -> np.ndarray:
+    """Where the camera, or the lab's own script, clipped the image: a pile-up at its top."""
+    top = image == image.max(where=good, initial=-np.inf)
+    if not _PLATEAU <= np.count_nonzero(top) < top.size / 2:
+        return np.zeros_like(top)
+    below = image.max(where=good & ~top, initial=-np.inf)
+    return np.asarray(top & (np.count_nonzero(top) >= 3 * np.count_nonzero(image == below)))
+
+
+def _spikes(image: np.ndarray, good: np.ndarray) -> np.ndarray:
+    """Pixels that differ from their neighbours by more than the cloud does from its background."""
+    low, high = np.percentile(image[good][:: 1 + good.size // 8192], [0.5, 99.5])
+    span = high - low
+    spikes = good & ((image > high + span) | (image < low - span / 2))
+    if span > 0 and spikes.any():
+        from scipy.ndimage import median_filter
+
+        spikes &= abs(image - median_filter(np.where(good, image, low), 3)) > span / 2
+    return np.asarray(spikes & (span > 0))

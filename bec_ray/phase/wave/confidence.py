@@ -1,0 +1,29 @@
+"""How likely a vortex's charge is right, from what independent searches found at its place."""
+
+import numpy as np
+
+from bec_ray.pgpe.basis import hermite_functions, hermite_slopes
+from bec_ray.phase.wave.noisy import NoisyFit
+
+# A logistic regression on `evidence`, which benchmarks/calibrate_wave.py fits.
+WEIGHTS = np.array([0.0, 4.0, 2.0, 0.0, 0.0, 0.0])
+
+
+def evidence(fit: NoisyFit, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """What is known about the vortices at (x, y) from the trap's centre: (vortices, 6).
+
+    A field's handedness, 2 Im(∂ₓψ* ∂ᵧψ)/|∇ψ|², is ±1 in a round core, and 0 where its sign turns.
+    """
+    count = fit.cloud.count
+    fields = np.concatenate([fit.modes[None], fit.replicas])
+    d_dx = (hermite_slopes(count, x) * (fields @ hermite_functions(count, y))).sum(axis=1)
+    d_dy = (hermite_functions(count, x) * (fields @ hermite_slopes(count, y))).sum(axis=1)
+    hand = 2 * (d_dx.conj() * d_dy).imag / (abs(d_dx) ** 2 + abs(d_dy) ** 2)
+    own, others = abs(hand[0]), (np.sign(hand[0]) * hand[1:]).mean(axis=0)
+    settled = np.full(len(x), np.exp(-3 * max(fit.misfit - 1, 0)) * fit.agreement**2)
+    clarity = np.full(len(x), np.log(np.clip(fit.clarity, 1, 100)))
+    return np.stack([np.ones(len(x)), others, own, settled, settled * others, clarity], axis=1)
+
+
+def confidence(fit: NoisyFit, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return np.asarray(1 / (1 + np.exp(-evidence(fit, x, y) @ WEIGHTS)))
