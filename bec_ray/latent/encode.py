@@ -99,7 +99,7 @@ def encode(
             has 16 to 128 pixels, and NaN marks a missing one.
         pixel_um, psf_um: the pixel size and σ of the blur, which must be the model's own.
         setting: a label for each shot, shared by those of one setting. By default all share one.
-            A grouped model gives one latent to each run of 16 or so shots of a setting.
+            A grouped model gives one latent to each run of its group size within a setting.
         model: "single" (the default), "grouped", a weights file, or a run's folder.
 
     >>> from bec_ray import sine_gordon

@@ -82,10 +82,10 @@ def plot_cooling(cooling: paper.Cooling) -> Figure:
         for (name, roc), colour, style in zip(
             curves.items(), (BLUE, ORANGE, GREY), ("-", "-", "--"), strict=True
         ):
-            axes.plot(*roc, style, color=colour, label=f"{name}: area {roc.area:.3f}")
+            axes.plot(*roc, style, color=colour, label=f"{name}: {roc.area:.3f}")
         axes.set(xlabel="false alarms", xscale="log", xlim=(1e-3, 1), ylim=(0, 1.02))
-        axes.legend(**_LEGEND)
-    rocs[0].set_ylabel("shots with a soliton found")
+        axes.legend(**_LEGEND, loc="upper left" if roc.area < 0.9 else "lower right")
+    rocs[0].set_ylabel("solitons found (legend: area)")
     position_um = np.arange(PAPER.pixels) * PAPER.pixel_um
     for n, (peak, colour) in enumerate((("lower", BLUE), ("upper", VERMILION))):
         picture, trace = examples[2 * n : 2 * n + 2]
@@ -112,7 +112,7 @@ def plot_quench(quench: paper.Quench) -> Figure:
     for name, colour in colours.items():
         draw_band(latents, times, quench.latents[name], colour, name)
     latents.set(xlabel="time (ms)", ylabel=f"{LATENT}: median, and 80% of shots")
-    latents.legend(**_LEGEND)
+    latents.legend(fontsize="small", loc="lower right")
     return figure
 
 

@@ -67,7 +67,7 @@ def infer(
                 _save(
                     state, out / stem, f"Simulated: {name}" if inputs.simulated else name, overwrite
                 )
-            if drift:
+            if drift and state.verdict == "thermal":
                 print(indent(state.drift(model).summary(), "  "))
         except InputError as error:
             failures.setdefault(str(error), []).append(name)

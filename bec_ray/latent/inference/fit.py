@@ -24,7 +24,8 @@ MAX_Q = 30.0
 LAMBDA_T_UM = (4.0, 200.0)
 _BLOCK = 768
 _SEARCH_STEPS = 6
-_USUAL_POINTS = 500  # on a grid with more, fewer shots are simulated, which bounds the time
+# Without and with the flight. A grid of more points gets fewer shots, which bounds the time.
+_USUAL_POINTS = (2000, 500)
 # For each parameter: the offset that gives its slope, and its longest step.
 _OFFSET = np.array([0.1, 0.08, 0.1, 0.25, 0.15, 0.03])
 _REACH = np.array([0.7, 0.3, 0.4, 1.2, 0.6, 0.05])
@@ -77,7 +78,7 @@ def search(problem: Problem, start: np.ndarray) -> tuple[np.ndarray, float]:
     for _ in range(_SEARCH_STEPS):
         fit = _linearise(problem, point, _BLOCK, _BLOCK, final=False)
         own_noise = math.sqrt(fit.weight / len(fit.simulated))
-        point, settled = _advance(problem, point, fit, max(0.5, 2 * own_noise))
+        point, settled = _advance(problem, point, fit, 0.25, max(0.5, 2 * own_noise))
         if settled:
             break
     return point, fit.chi_squared
@@ -88,20 +89,20 @@ def polish(problem: Problem, point: np.ndarray) -> tuple[Fit, bool]:
     shots = int(np.clip(10 * problem.shots, 8 * _BLOCK, 32 * _BLOCK))
     # The flight costs ten times as much as the field.
     slope_shots = (2 if problem.optics.flight else 4) * _BLOCK
-    for tolerance in (1, 3):
+    for tolerance in ((0.1, 1.5), (0.25, 3)):
         fit = _linearise(problem, point, shots, slope_shots, final=True)
-        point, settled = _advance(problem, point, fit, tolerance)
+        point, settled = _advance(problem, point, fit, *tolerance)
         if settled:
             break
     return fit, settled
 
 
 def _advance(
-    problem: Problem, point: np.ndarray, fit: Fit, errors: float
+    problem: Problem, point: np.ndarray, fit: Fit, share: float, errors: float
 ) -> tuple[np.ndarray, bool]:
-    """The next point, and whether the step was short, or within this many standard errors."""
+    """The next point, and whether the step was within `share` of the longest, or `errors` σ."""
     step = problem.bounded(fit.parameters) - point
-    settled = np.all(np.abs(step) < np.maximum(0.25 * _REACH, errors * fit.errors))
+    settled = np.all(np.abs(step) < np.maximum(share * _REACH, errors * fit.errors))
     return point + step / max(np.abs(step / _REACH).max(), 1), bool(settled)
 
 
@@ -109,7 +110,7 @@ def _linearise(
     problem: Problem, point: np.ndarray, shots: int, slope_shots: int, final: bool
 ) -> Fit:
     grid = problem.optics.grid(point)
-    thrift = min(1, _USUAL_POINTS / grid.points)
+    thrift = min(1, _USUAL_POINTS[problem.optics.flight] / grid.points)
     block = 6 * max(48, round(thrift * _BLOCK / 6))
     blocks, slopes = [], []
     for number in range(math.ceil(shots * thrift / block)):

@@ -94,7 +94,7 @@ def infer(
         seed=seed,
     )
     point, chi_squared = search(problem, start)
-    if tof_ms is None and chi_squared > len(problem.mean) - len(problem.free) + _FLIGHT_COST / 2:
+    if tof_ms is None and chi_squared > len(problem.mean) - len(problem.free) + _FLIGHT_COST:
         flown = replace(
             problem,
             optics=replace(problem.optics, flight=True),
@@ -105,7 +105,7 @@ def infer(
             problem, point = flown, other[0]
     fit, settled = polish(problem, point)
     chance = p_value(fit, shots, rng)
-    verdict, reason = _judge(fit, chance, settled, summaries)
+    verdict, reason = _judge(fit, chance, settled)
     estimates = _estimates(fit, problem.optics.flight)
     if verdict == "undetermined":
         estimates, chance = dict.fromkeys(estimates, _UNKNOWN), math.nan
@@ -145,12 +145,11 @@ def _first_guess(
     return logs
 
 
-def _judge(fit: Fit, chance: float, settled: bool, summaries: Summaries) -> tuple[Verdict, str]:
+def _judge(fit: Fit, chance: float, settled: bool) -> tuple[Verdict, str]:
     if chance < LEVEL:
-        worst = summaries.names[np.abs(fit.deviations).argmax()]
         return "not thermal", (
-            f"No thermal state fits; the summary “{worst}” differs most. Q and λ_T are only those "
-            "of the nearest one. Wrong imaging, or shots of several settings, also give this."
+            "No thermal state fits, so the fitted Q and λ_T do not describe these shots. Wrong "
+            "imaging, or shots of several settings, also give this verdict."
         )
     q, lambda_t_um = to_q(fit.parameters[COUPLING]), math.exp(fit.parameters[LENGTH])
     if not settled or q > MAX_Q or not LAMBDA_T_UM[0] < lambda_t_um < LAMBDA_T_UM[1]:

@@ -26,7 +26,7 @@ ESTIMATES = ("q", "lambda_t_um", "psf_um", "fit_noise_rad", "scatter", "tof_ms")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Inference:
-    """The thermal state nearest to an ensemble. Each estimate has its 80% interval.
+    """The thermal state fitted to an ensemble. The 80% intervals assume that it is thermal.
 
     Attributes:
         q, lambda_t_um: Q = λ_T/l_J, and the thermal coherence length, of the median shot.
@@ -66,15 +66,17 @@ class Inference:
             return f"{self.shots} shots: undetermined"
         chance = self.equilibrium_p_value
         sign = "≤" if math.isclose(chance, 1 / (DRAWS + 1)) else "="
+        test = f"{self.verdict} (p {sign} {chance:.2g})"
+        if self.verdict == "not thermal":
+            return f"{self.shots} shots: {test}"
         return (
-            f"{self.shots} shots: Q = {_text(self.q)}, λ_T = {_text(self.lambda_t_um)} µm; "
-            f"{self.verdict} (p {sign} {chance:.2g})"
+            f"{self.shots} shots: Q = {_text(self.q)}, λ_T = {_text(self.lambda_t_um)} µm; {test}"
         )
 
     def summary(self) -> str:
         """A few lines for a person."""
         lines = [self.headline(), self.reason]
-        if self.verdict != "undetermined":
+        if self.verdict == "thermal":
             flight = f"flight {_text(self.tof_ms)} ms" if self.tof_ms.value else "no flight"
             lines.append(
                 f"Blur {_text(self.psf_um)} µm, fit noise {_text(self.fit_noise_rad, 2)} rad, "
@@ -95,8 +97,8 @@ class Inference:
         """A VAE's drift for these shots beside the theory's; by default, the model "grouped"."""
         from bec_ray.latent.drift import compare_drift
 
-        if self.verdict == "undetermined":
-            raise InputError("The fit found no state, so there is no theory to compare with.")
+        if self.verdict != "thermal":
+            raise InputError("No thermal state fits, so there is no theory to compare with.")
         theory = Setting(
             q=self.q.value,
             lambda_t_um=self.lambda_t_um.value,

@@ -1,0 +1,143 @@
+"""Coverage, errors, false rejections, power and time of `bec_ray.infer`, on simulated ensembles.
+
+    OMP_NUM_THREADS=1 python benchmarks/inference.py [coverage] [accuracy] [chain] [others] [power]
+
+Unless a part says otherwise, Q (0.5 to 12), λ_T (10 to 40 µm), the shots (50 to 2000) and the fit
+noise (0.01 to 0.15 rad) are drawn log-uniformly, and shots have 35 pixels of 2 µm, blurred by 3 µm.
+"""
+
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.stats import kstest
+
+import bec_ray
+from bec_ray import sine_gordon as sg
+from bec_ray.sine_gordon.paper import matched
+
+SEED = 70_000
+
+
+def draws(
+    count: int, stream: int, qs: tuple[float, float] = (0.5, 12)
+) -> Iterator[tuple[sg.Setting, int, int]]:
+    """A setting, its number of shots, and a seed."""
+    rng = np.random.default_rng([SEED, stream])
+    for number in range(count):
+        q, length, shots, noise = np.exp(
+            rng.uniform(np.log([qs[0], 10, 50, 0.01]), np.log([qs[1], 40, 2000, 0.15]))
+        )
+        setting = sg.Setting(q=q, lambda_t_um=length, fit_noise_rad=noise)
+        yield setting, int(shots), SEED + 1000 * stream + number
+
+
+def score(phases: np.ndarray, truth: sg.Setting, **keywords: Any) -> list[float]:
+    start = time.process_time()
+    state = bec_ray.infer(phases, truth.pixel_um, **{"psf_um": truth.psf_um} | keywords)
+    pairs = (state.q, truth.q), (state.lambda_t_um, truth.lambda_t_um)
+    return [
+        *(found.low <= true <= found.high for found, true in pairs),
+        *(found.value / true - 1 for found, true in pairs),
+        state.equilibrium_p_value,
+        time.process_time() - start,
+    ]
+
+
+def report(name: str, rows: Any) -> None:
+    """An undetermined ensemble counts as not covered."""
+    table = np.array(rows, float)
+    covered, errors, chance, seconds = table[:, :2], table[:, 2:4], table[:, 4], table[:, 5]
+    known = chance[~np.isnan(chance)]
+
+    def pair(values: np.ndarray, form: str) -> str:
+        return " / ".join(format(value, form) for value in values)
+
+    print(
+        f"{name} ({len(table)}); Q / λ_T: covered {pair(covered.mean(0), '.1%')}, "
+        f"median bias {pair(np.nanmedian(errors, 0), '+.1%')}, "
+        f"median error {pair(np.nanmedian(np.abs(errors), 0), '.1%')}\n"
+        f"    p < 0.01 in {np.sum(known < 0.01)}, p < 0.1 in {np.sum(known < 0.1)}, uniform at "
+        f"p = {kstest(known, 'uniform').pvalue:.2f} (KS); undetermined {len(table) - len(known)}; "
+        f"median {np.median(seconds):.2f} s, longest {seconds.max():.2f} s",
+        flush=True,
+    )
+
+
+def coverage() -> None:
+    cases = list(draws(400, 0))
+    rows = np.array([score(sg.simulate(s, shots, seed).phase, s) for s, shots, seed in cases])
+    report("The first 200", rows[:200])
+    report("All", rows)
+    q = np.array([setting.q for setting, _, _ in cases])
+    for low, high in ((0.5, 2), (2, 6), (6, 12)):
+        report(f"Q from {low} to {high}", rows[(low <= q) & (q < high)])
+
+
+def accuracy() -> None:
+    rows = [score(sg.simulate(s, 1000, seed).phase, s) for s, _, seed in draws(60, 1, (2, 6))]
+    report("1000 shots, Q from 2 to 6", rows)
+
+
+def chain() -> None:
+    """15.6 ms of flight, the default camera's picture, its fringe fit, and 10% scatter in atoms."""
+    results: dict[str, list[list[float]]] = {}
+    for setting, shots, seed in draws(60, 2):
+        truth = replace(setting, fit_noise_rad=0, density_scatter=0.1)
+        phases = sg.fit_fringes(sg.simulate_pictures(truth, shots, seed)[0], truth.pixel_um).phase
+        wrong_um = 3.6 if seed % 2 else 2.4
+        for name, keywords in {
+            "Flight given": {"tof_ms": 15.6},
+            "Flight not given, blur 20% wrong": {"psf_um": wrong_um},
+            "Flight left out of the model (tof_ms=0)": {"tof_ms": 0},
+        }.items():
+            results.setdefault(name, []).append(score(phases, truth, **keywords))
+    for name, rows in results.items():
+        report(name, rows)
+
+
+def others() -> None:
+    """Other imaging, and a density that varies along the gas, with tof_ms=0."""
+    changes: dict[str, dict[str, Any]] = {
+        "16 pixels of 4 µm": {"pixels": 16, "pixel_um": 4.0},
+        "128 pixels of 1 µm, blur 1.5 µm": {"pixels": 128, "pixel_um": 1.0, "psf_um": 1.5},
+        "No blur": {"psf_um": 0.0},
+        "Density 30% lower at the ends": {"density_drop": 0.3},
+    }
+    for stream, (name, change) in enumerate(changes.items(), 3):
+        cases = [(replace(s, **change), shots, seed) for s, shots, seed in draws(25, stream)]
+        report(name, [score(sg.simulate(s, n, seed).phase, s, tof_ms=0) for s, n, seed in cases])
+
+
+def power() -> None:
+    """M⁽⁴⁾ is told the true imaging and λ_T, and held against 99 thermal ensembles."""
+    print("Rejections at 1%, of 20 ensembles of 1000 shots: infer, M⁽⁴⁾; and infer's largest p")
+
+    def moment(phases: np.ndarray) -> float:
+        return float(sg.fourth_moment(phases, resamples=10).value)
+
+    cases = {
+        f"Q = {q}, solitons in {share:.1%}": sg.Setting(q=q, solitons_per_shot=-np.log1p(-share))
+        for q, share in ((8, 0.05), (8, 0.01), (4, 0.05), (2.5, 0.1))
+    } | {"20 ms after a quench to Q = 4": sg.Setting(q=4, hold_ms=20)}
+    for number, (name, setting) in enumerate(cases.items()):
+        ensembles = sg.simulate(setting, 20_000, SEED + number).phase.reshape(20, 1000, -1)
+        thermal = matched(np.cos(ensembles).mean(), 0, 99_000, SEED - 1, max_q=9)
+        null = [moment(each) for each in thermal.reshape(99, 1000, -1)]
+        # Solitons raise M⁽⁴⁾ and the quench lowers it; each is tested on its own side.
+        sign = -1 if setting.hold_ms else 1
+        by_moment = sum(sign * moment(each) > max(sign * np.array(null)) for each in ensembles)
+        flight = 0 if number else None  # the first case with every default; the rest as M⁽⁴⁾ is
+        states = [bec_ray.infer(each, 2, 3, tof_ms=flight) for each in ensembles]
+        chances = np.array([each.equilibrium_p_value for each in states])
+        print(f"  {name}: {np.sum(chances < 0.01)}, {by_moment}; {chances.max():.4f}", flush=True)
+
+
+if __name__ == "__main__":
+    bec_ray.infer(sg.sample(3.0), 2, 3, tof_ms=15)  # loads the compiled code
+    parts = {part.__name__: part for part in (coverage, accuracy, chain, others, power)}
+    for chosen in sys.argv[1:] or parts:
+        parts[chosen]()
