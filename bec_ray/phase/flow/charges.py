@@ -1,0 +1,71 @@
+"""Charges and their probabilities from Ising couplings, log p(s) = sᵀ J s / 2 + constant."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import squareform
+from scipy.special import expit, logsumexp, softmax
+
+_MOST_ENUMERATED = 13
+_REPLICAS, _TEMPERATURES = 512, 24
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Assignments (states, cores) of ±1, with their probabilities, and the log of the sum Z."""
+
+    states: np.ndarray
+    shares: np.ndarray
+    log_sum: float
+
+    def decide(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each core's likelier charge, and the probability that it is right relative to the others.
+
+        A reversal of all charges changes nothing, so a state is compared in the sense that the
+        *other* cores vote for, the surer ones more. A core cannot vouch for itself.
+        """
+        agreement = self.states.T @ (self.states * self.shares[:, None])
+        lean = np.linalg.eigh(agreement**3)[1][:, -1]
+        for _ in range(3):
+            votes = self.states * lean * abs(lean) + 1e-30
+            sense = np.sign(votes @ (1 - np.eye(len(lean))))
+            lean = self.shares @ (self.states * sense)
+        return np.where(lean < 0, -1, 1), (1 + np.minimum(abs(lean), 1)) / 2
+
+
+def solve_ising(couplings: np.ndarray, random: np.random.Generator) -> Posterior:
+    """By enumeration for a few cores, and otherwise by annealing a population."""
+    count = len(couplings)
+    if count <= _MOST_ENUMERATED:
+        states = 1.0 - 2 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)
+        energies = log_weights(states, couplings)
+        return Posterior(states, softmax(energies), float(logsumexp(energies)))
+    groups = clusters(1 / (abs(couplings) + 1e-9))
+    cuts = [(np.flatnonzero(group), couplings[:, group] * ~group[:, None]) for group in groups]
+    states, log_sum = random.choice([-1.0, 1.0], (_REPLICAS, count)), count * np.log(2)
+    betas = np.linspace(0, 1, _TEMPERATURES + 1) ** 2
+    for beta, step in zip(betas[1:], np.diff(betas), strict=True):
+        gains = step * log_weights(states, couplings)
+        log_sum += logsumexp(gains) - np.log(_REPLICAS)
+        comb = (np.arange(_REPLICAS) + random.random()) / _REPLICAS
+        states = states[np.searchsorted(np.cumsum(softmax(gains))[:-1], comb)]
+        for (members, cut), draws in zip(cuts, random.random((len(cuts), _REPLICAS)), strict=True):
+            bond = (states @ cut * states[:, members]).sum(axis=1)
+            states[:, members] *= np.where(draws < expit(-2 * beta * bond), -1, 1)[:, None]
+    return Posterior(states, np.full(_REPLICAS, 1 / _REPLICAS), float(log_sum))
+
+
+def log_weights(states: np.ndarray, couplings: np.ndarray) -> np.ndarray:
+    return np.asarray((states @ couplings * states).sum(axis=-1) / 2)
+
+
+def clusters(distances: np.ndarray) -> np.ndarray:
+    """Every core, and every group of single linkage but the whole: bool (groups, cores).
+
+    A tight pair is reversed as one, which flips of single cores would never do.
+    """
+    groups = list(np.eye(len(distances), dtype=bool))
+    for first, second, *_ in linkage(squareform(distances, checks=False))[:-1].astype(int):
+        groups.append(groups[first] | groups[second])
+    return np.array(groups)

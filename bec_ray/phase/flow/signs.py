@@ -1,0 +1,79 @@
+"""The charges of a trapped cloud's cores: as a rigid lattice, or as vortices in free motion."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, logit
+
+from bec_ray.phase.flow.balance import Balance, fit_balance
+from bec_ray.phase.flow.charges import log_weights, solve_ising
+from bec_ray.phase.flow.cores import Cores
+from bec_ray.phase.flow.couplings import find_couplings
+from bec_ray.phase.flow.lattice import fit_lattice
+from bec_ray.phase.flow.velocity import Flow, solve_flows
+
+# These three are fitted to the calibration seeds, by benchmarks/flow_calibrate.py.
+COOLING = 1.0  # multiplies the couplings
+SHARPNESS = 1.0  # multiplies the log odds of each charge
+RIGID_ODDS = -3.0  # the log odds of a lattice, before the places are seen
+
+_MOST_MOVING = 80  # cores; the couplings were never tried on more
+_STILL = 0.09  # the greatest roughness of a lattice, which holds no sound
+_SUREST = 0.999
+# The least and the greatest `trap` and `stiffening` of a balance that is met.
+_RIGID_LIMITS = (0.75, 1.3), (-0.25, 0.25)
+_MOVING_LIMITS = (0.6, 1.6), (-0.5, 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Signs:
+    """The likeliest `flow`, and the `confidence` in each of its charges.
+
+    `omega` is the pattern's Ω in trap frequencies, or None if it is not rigid. `rigid_odds` is the
+    log odds that it is. `flaw` says how Bernoulli's balance fails, and is empty if it is met.
+    """
+
+    flow: Flow
+    confidence: np.ndarray
+    balance: Balance
+    omega: float | None
+    rigid_odds: float | None
+    flaw: str
+
+
+def find_signs(cores: Cores, pixel_x0: float, random: np.random.Generator) -> Signs:
+    """For one or more cores. `pixel_x0` is the size of a pixel of their frame."""
+    count = len(cores.places)
+    charges, confidence = np.ones(count), np.full(count, _SUREST if count == 1 else 0.5)
+    odds = None
+    if count > 1:
+        lattice = fit_lattice(cores)
+        odds = lattice.evidence + RIGID_ODDS
+        if count <= _MOST_MOVING:
+            couplings = COOLING * find_couplings(cores)
+            posterior = solve_ising(couplings, random)
+            # The density around the cores may speak against like charges, wherever the cores are.
+            odds += min(
+                float(log_weights(charges, couplings)) - posterior.log_sum + count * np.log(2), 0
+            )
+            charges, confidence = posterior.decide()
+            confidence = expit(SHARPNESS * logit(confidence.clip(0.5, _SUREST)))
+        if odds > 0 and cores.roughness < _STILL:
+            balance = fit_balance(cores, lattice.flow, lattice.omega, pixel_x0)
+            alike = np.clip(0.5 + expit(odds) * (lattice.alike - 0.5), 0.5, _SUREST)
+            if (charges == charges[0]).all():
+                alike = np.maximum(alike, confidence)
+            omega = lattice.omega / pixel_x0**2
+            return Signs(lattice.flow, alike, balance, omega, odds, _flaw(balance, _RIGID_LIMITS))
+    flow = solve_flows(cores, charges)[0]
+    balance = fit_balance(cores, flow, None, pixel_x0)
+    return Signs(flow, confidence, balance, None, odds, _flaw(balance, _MOVING_LIMITS))
+
+
+def _flaw(balance: Balance, limits: tuple[tuple[float, float], ...]) -> str:
+    (weakest, strongest), (softest, stiffest) = limits
+    if not weakest < balance.trap < strongest:
+        return "the cloud does not fit the stated trap, as in a box or with a wrong pixel size"
+    if not softest < balance.stiffening < stiffest:
+        return "the pressure is not that of a 2D gas, as in a 3D or an optically thick cloud"
+    return ""
