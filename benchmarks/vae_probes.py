@@ -37,7 +37,7 @@ def ranks() -> None:
     fresh = reference_set("both", SEED)
     code = bec_ray.encode(fresh.phase, 2, 3, setting=fresh.setting, model="grouped")
     labels = np.array([(each.q, each.lambda_t_um) for each in SCANS["both"].settings])
-    table = spearmanr(code.mean, labels[fresh.setting]).statistic[:2, 2:]
+    table = spearmanr(code.mean, labels[fresh.setting]).statistic[:-2, -2:]
     print(f"  grouped, each neuron with Q and λ_T: {table.round(2).tolist()}")
     start = time.process_time()
     bec_ray.encode(fresh.phase, 2, 3)
