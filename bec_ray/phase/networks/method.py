@@ -36,6 +36,7 @@ def apply_networks(
     """Reconstruct with the weights in `model`, by default those of the package.
 
     `colouring` is "products" or the paper's "watershed"; by default, the best that the model has.
+    NaN pixels are missing: they are filled where their neighbours fix them, and left NaN elsewhere.
     """
     networks = load_model(model)
     route = choose_colouring(networks, colouring)

@@ -73,7 +73,10 @@ class Sight:
     def decode(
         self, maps: Arrays, thresholds: Thresholds, colouring: Colouring, seed: int
     ) -> tuple[np.ndarray, pa.Table]:
-        """The signed phase steps on the window, and the vortices in the image's pixels."""
+        """The signed phase steps on the window, and the vortices in the image's pixels.
+
+        "watershed" follows the paper throughout, in finding and signing the cores as well.
+        """
         probability, density = maps["vortex"][0] * self.mask, self.window["density"]
         if colouring == "products":
             steps = maps["magnitude"] * colour_products(maps["product"], self.mask)

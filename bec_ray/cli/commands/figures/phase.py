@@ -45,13 +45,13 @@ def phase(
     case, weights = make_cases(ensemble, background=True)[0], str(model) if model else None
     title = f"A simulated cloud at E = {energy:g}, imaged with a background"
     figures = {
-        "phase_fig1.png": plots.plot_beside_truth(*truth_and_answer(case, weights), title),
-        "phase_fig4.png": plots.plot_colouring(*colouring_stages(case, weights), title),
+        "phase-fig1.png": plots.plot_beside_truth(*truth_and_answer(case, weights), title),
+        "phase-fig4.png": plots.plot_colouring(*colouring_stages(case, weights), title),
     }
     for number, background, words in ((2, True, "with a"), (5, False, "without")):
         if methods[background]:
             title = f"Simulated images {words} background"
-            figures[f"phase_fig{number}.png"] = plots.plot_scores(methods[background], title)
+            figures[f"phase-fig{number}.png"] = plots.plot_scores(methods[background], title)
     for name in figures:
         refuse_existing(out / name, overwrite)
     for name, figure in figures.items():
