@@ -38,7 +38,8 @@ class Camera(Config):
         `profiles` maps positions (n,) to values (functions, n). The result is exact to rounding
         for wave numbers up to 30 per oscillator length.
         """
-        offsets, weights = np.zeros(1), np.ones(1)
+        offsets: np.ndarray = np.zeros(1)
+        weights: np.ndarray = np.ones(1)
         if self.psf_x0:
             step = 2 * np.pi / (_HIGHEST_WAVE_NUMBER + 9 / self.psf_x0)
             reach = int(8.5 * self.psf_x0 / step) + 1

@@ -63,7 +63,7 @@ def load_phases(
         raise failures[0]
     paths, parts = list(found), list(found.values())
     first = parts[0]
-    for path, part in zip(paths, parts, strict=True):
+    for path, part in found.items():
         if _imaging(part) != _imaging(first):
             raise InputError(
                 f"{paths[0]} has {_imaging(first)}, but {path} has {_imaging(part)}. "

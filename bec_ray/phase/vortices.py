@@ -46,7 +46,9 @@ def find_vortices(psi: np.ndarray) -> pa.Table:
     return vortex_table(column + u, row + v, np.sign(turns[row, column]))
 
 
-def in_cloud(vortices: pa.Table, density: np.ndarray, pixel_x0: float) -> pa.Table:
+def in_cloud(
+    vortices: pa.Table, density: np.ndarray, pixel_x0: float, share: float = _CLOUD_SHARE
+) -> pa.Table:
     """The vortices that lie inside the cloud of a density image with no background."""
     x, y = vortices["x"].to_numpy(), vortices["y"].to_numpy()
     stride = max(1, int(0.2 / pixel_x0))
@@ -57,7 +59,7 @@ def in_cloud(vortices: pa.Table, density: np.ndarray, pixel_x0: float) -> pa.Tab
 
     smooth = smoother(len(density)) @ density @ smoother(density.shape[1]).T
     local = smooth[np.rint(y / stride).astype(int), np.rint(x / stride).astype(int)]
-    return vortices.filter(local * smooth.sum() > _CLOUD_SHARE * (smooth**2).sum())
+    return vortices.filter(local * smooth.sum() > share * (smooth**2).sum())
 
 
 def _bilinear_zero(

@@ -114,7 +114,7 @@ def test_whole_counts_and_a_rounded_pixel_size_do_no_harm(psi):
 def test_noise_is_never_certified_away(psi):
     noise = np.random.default_rng(0).normal(size=psi.shape) * 0.02
     assert wave(abs(psi) ** 2 + 0.01 * noise).verdict == "estimated"
-    assert wave(abs(psi) ** 2 + 3 * noise).verdict == "undetermined"
+    assert wave(abs(psi) ** 2 + noise).verdict == "undetermined"
 
 
 def like_vortices():

@@ -44,8 +44,8 @@ def smooth_background(image: np.ndarray, pixel_x0: float) -> np.ndarray | None:
     explained = (blocks[rim].var() - error**2) * rim.sum()
     if explained < 50 * error**2 or error > 0.05 * np.ptp(blocks):
         return None
-    across, down = pixel_axes(image.shape, pixel_x0, tuple(centre))
-    return np.asarray(_terms(*np.meshgrid(across, down), width) @ amplitudes)
+    across, down = np.meshgrid(*pixel_axes(image.shape, pixel_x0, tuple(centre)))
+    return np.asarray(_terms(across, down, width) @ amplitudes)
 
 
 def _terms(x: np.ndarray, y: np.ndarray, width: float) -> np.ndarray:

@@ -6,11 +6,11 @@ from bec_ray.pgpe.basis import hermite_functions, hermite_slopes
 from bec_ray.phase.wave.noisy import NoisyFit
 
 # A logistic regression on `evidence`, which benchmarks/calibrate_wave.py fits.
-WEIGHTS = np.array([0.0, 4.0, 2.0, 0.0, 0.0, 0.0])
+WEIGHTS = np.array([0.86, 4.08, 2.71, 2.17])
 
 
 def evidence(fit: NoisyFit, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """What is known about the vortices at (x, y) from the trap's centre: (vortices, 6).
+    """What is known about the vortices at (x, y) from the trap's centre: (vortices, 4).
 
     A field's handedness, 2 Im(∂ₓψ* ∂ᵧψ)/|∇ψ|², is ±1 in a round core, and 0 where its sign turns.
     """
@@ -19,10 +19,9 @@ def evidence(fit: NoisyFit, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     d_dx = (hermite_slopes(count, x) * (fields @ hermite_functions(count, y))).sum(axis=1)
     d_dy = (hermite_functions(count, x) * (fields @ hermite_slopes(count, y))).sum(axis=1)
     hand = 2 * (d_dx.conj() * d_dy).imag / (abs(d_dx) ** 2 + abs(d_dy) ** 2)
-    own, others = abs(hand[0]), (np.sign(hand[0]) * hand[1:]).mean(axis=0)
+    others = (np.sign(hand[0]) * hand[1:]).mean(axis=0)
     settled = np.full(len(x), np.exp(-3 * max(fit.misfit - 1, 0)) * fit.agreement**2)
-    clarity = np.full(len(x), np.log(np.clip(fit.clarity, 1, 100)))
-    return np.stack([np.ones(len(x)), others, own, settled, settled * others, clarity], axis=1)
+    return np.stack([np.ones(len(x)), others, settled, settled * others], axis=1)
 
 
 def confidence(fit: NoisyFit, x: np.ndarray, y: np.ndarray) -> np.ndarray:

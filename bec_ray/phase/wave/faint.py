@@ -25,6 +25,7 @@ def find_faint_cliff(expansion: Expansion, noise: float, cliff: Cloud | None) ->
 
     A `cliff` that was plain to see keeps its centre and its cutoff.
     """
+    cliff = cliff if cliff and cliff.count >= _FEWEST_MODES else None
     if cliff is None:
         expansion, count = _fit_ramp(expansion, noise)
     else:
@@ -34,12 +35,12 @@ def find_faint_cliff(expansion: Expansion, noise: float, cliff: Cloud | None) ->
     ratios = signal[-_RAMP:] / _shell_powers(expansion, count)[-_RAMP:]
     occupation = float(np.sqrt(max(np.median(ratios), 0)))
     share = occupation * count**2 / 2 / _total(cut)  # of the mean mode's
-    if not 0.02 < share < 2 or not (cliff or _looks_thermal(cut, noise, occupation)):
+    if not 0.02 < share < 2 or not _looks_thermal(cut, noise, occupation, 3.2 if cliff else 1.9):
         raise UnexplainedError(_NOT_THERMAL)
     return Cloud(cut, noise, float(cut.power[-1] / cut.sizes[-1] / noise), occupation)
 
 
-def _looks_thermal(cut: Expansion, noise: float, occupation: float) -> bool:
+def _looks_thermal(cut: Expansion, noise: float, occupation: float, most_halo: float) -> bool:
     """Whether the ripples and the rim are those of a thermal field with this top occupation.
 
     A cold cloud's spectrum also sinks into the noise somewhere. But it falls more steeply, and
@@ -53,7 +54,8 @@ def _looks_thermal(cut: Expansion, noise: float, occupation: float) -> bool:
     ripples = (cut.power - noise * cut.sizes)[count:].sum()
     expected = occupation**2 * _shell_powers(cut, count)[count:].sum()
     return bool(
-        0.3 * expected < ripples < 3 * expected and 0.5 * expected_halo < halo < 1.9 * expected_halo
+        0.3 * expected < ripples < 3 * expected
+        and 0.5 * expected_halo < halo < most_halo * expected_halo
     )
 
 

@@ -27,7 +27,10 @@ from bec_ray.phase.wave.noise import measure_noise
 from bec_ray.phase.wave.noisy import NoisyFit, fit_noisy
 
 _SHARP = 300  # the least contrast of a cliff at which a residual can prove a field
-_LEAST_AGREEMENT, _WORST_MISFIT = 0.55, 3.5
+_LEAST_AGREEMENT = 0.6
+# χ² per degree of freedom. Through a blur, a field with most charges right may still fit badly.
+_WORST_MISFIT = {False: 1.6, True: 3.0}
+_LEAST_CLARITY = 4.0  # below it, independent searches agree on fields that are wrong
 _TOO_REGULAR = (
     "The cloud is too cold or too regular for the wave fit: fields with other charges may have "
     "the same density."
@@ -74,7 +77,7 @@ class WaveFit:
                 field = self._prove()
             except UnexplainedError as error:
                 self._refusal, field = error, None
-            return field and self._result(field)
+            return self._result(field) if field else None
 
     def estimated(self) -> Reconstruction:
         """To be called once `proven` has given None."""
@@ -88,17 +91,19 @@ class WaveFit:
     def _prove(self) -> Field | None:
         self._usable, self._offset, self._unit = _standardise(self._image, self._weights)
         camera = self._camera
-        self._cliff = find_cliff(self._usable, self._weights, camera)
+        # Weighted fits are slow, and only an image that could be proven repays them.
+        weights = self._weights if _corner_noise(self._usable) < 0.002 else None
+        self._cliff = find_cliff(self._usable, weights, camera)
         if self._cliff is None or self._cliff.contrast < _SHARP:
             background = smooth_background(self._usable, camera.pixel_x0)
             if background is not None:
                 self._usable = self._usable - background
                 self._offset += self._unit * float(background.max())
-                self._cliff = find_cliff(self._usable, self._weights, camera)
+                self._cliff = find_cliff(self._usable, weights, camera)
         cloud = self._cliff
         # Whether the pixels are points or areas shows in so clean an image, so both are tried.
         for other in (None, replace(camera, binned=not camera.binned)):
-            cloud = cloud if other is None else find_cliff(self._usable, self._weights, other)
+            cloud = cloud if other is None else find_cliff(self._usable, weights, other)
             if cloud is None or cloud.contrast < _SHARP:
                 break
             solver = ExactSolver(cloud, self._seed)
@@ -117,8 +122,14 @@ class WaveFit:
         wide = survey(self._usable, self._camera, self._cliff)
         noise = measure_noise(wide, self._weights)
         cloud = find_faint_cliff(wide, noise.mean, self._cliff)
+        if cloud.clarity < _LEAST_CLARITY:
+            bearable = noise.share * cloud.clarity / _LEAST_CLARITY
+            raise UnexplainedError(
+                f"The noise is {noise.share:.0%} of the density, and this cloud's phase needs it "
+                f"under about {bearable:.0%}. Image more atoms, or with more light."
+            )
         fit = fit_noisy(cloud, noise.profile(cloud.expansion, self._weights), self._seed)
-        if fit.agreement < _LEAST_AGREEMENT or fit.misfit > _WORST_MISFIT:
+        if fit.agreement < _LEAST_AGREEMENT or fit.misfit > _WORST_MISFIT[fit.blurred]:
             raise UnexplainedError(
                 f"No field explained the image: independent searches agree to {fit.agreement:.2f}, "
                 f"and the best leaves χ² = {fit.misfit:.1f} per degree of freedom. The image is "
@@ -186,6 +197,12 @@ def _standardise(image: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndar
     if not unit > 0:
         raise UnexplainedError("The image is blank: it holds no cloud.")
     return (image - offset) / unit, offset, unit
+
+
+def _corner_noise(image: np.ndarray) -> float:
+    """The noise in the quietest corner, from fourth differences, which hardly see a cloud."""
+    ends = np.s_[:12], np.s_[-12:]
+    return min(float(np.diff(image[y, x], 4).std()) for y in ends for x in ends) / np.sqrt(70)
 
 
 def _rated(field: Field) -> pa.Table:

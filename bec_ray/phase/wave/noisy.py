@@ -17,8 +17,8 @@ from bec_ray.phase.wave.search import NoiseProfile, Search
 
 # Searches, and snapshots in each. They bound the time. Hidden ripples double an iteration's cost.
 _ROUNDS = {False: ((4, 30), (4, 80), (6, 190)), True: ((4, 25), (4, 170))}
-_CLOSE, _ROUGH, _HOPELESS = 0.93, 0.5, 0.12  # fidelities between the best field and a search
-_EXPLAINED = 1.12
+_CLOSE, _ROUGH, _HOPELESS = 0.93, 0.3, 0.12  # fidelities between the best field and a search
+_EXPLAINED, _POOR = 1.12, 1.7  # χ² per degree of freedom
 _PROBE_X0 = 0.05
 
 
@@ -30,20 +30,15 @@ class NoisyFit:
     agreement: float
     misfit: float  # χ² per degree of freedom, of the nearest likeliest field
     iterations: int
+    blurred: bool  # whether ripples were hidden, and had to be filled in
 
     @property
     def explains(self) -> bool:
         return self.misfit < 1.3
 
-    @property
-    def clarity(self) -> float:
-        """A top mode's share of the density, over the noise in it."""
-        pixel_x0 = self.cloud.expansion.camera.pixel_x0
-        return float((self.cloud.occupation or 0) / np.sqrt(self.cloud.noise) / pixel_x0)
-
 
 @dataclass(frozen=True)
-class _Trial:
+class Trial:
     """The likeliest field near a guess, for one centre and cutoff."""
 
     cloud: Cloud
@@ -54,37 +49,38 @@ class _Trial:
 
 def fit_noisy(cloud: Cloud, profile: NoiseProfile, seed: int) -> NoisyFit:
     random, iterations = np.random.default_rng(seed), 0
-    best: _Trial | None = None
+    earlier: list[Trial] = []
     for number, (searches, snapshots) in enumerate(_ROUNDS[Search(cloud, profile).refills]):
         search = Search(cloud, profile)
         replicas = np.array([time_average(search, random, snapshots) for _ in range(searches)])
         found = find_consensus(replicas)
         guesses = [found.modes, *replicas]
-        trials = [_relax(cloud, guess, profile) for guess in guesses] + [best] * (best is not None)
+        trials = [relax(cloud, guess, profile) for guess in guesses] + earlier
         best = min(trials, key=lambda trial: trial.cost)
         # Melting the best field again removes walls that are left in it.
-        again = _relax(cloud, time_average(search, random, snapshots, best.modes), profile)
+        again = relax(cloud, time_average(search, random, snapshots, best.modes), profile)
         best, before = min(best, again, key=lambda trial: trial.cost), cloud
         iterations += (searches + 1) * snapshots * STEP
         support = sorted(overlap(best.modes, replica) for replica in replicas)[-2]
         if support > _ROUGH:
             best = _recentre(best, profile)
-        if support > _CLOSE:
+        if support > _CLOSE or (support > _ROUGH and best.misfit > _POOR and not search.refills):
             best = _recut(_recentre(best, profile), profile)
-        cloud = best.cloud
+        cloud, earlier = best.cloud, [best]
         if (support > _CLOSE and best.misfit < _EXPLAINED) or (number and support < _HOPELESS):
             break
-    assert best is not None
     replicas = align(_carry(replicas, before, cloud), best.modes)
     mean = align(_carry(found.modes, before, cloud)[None], best.modes)[0]
     # Where no field explains the image, the searches' mean is closer to the truth than any one.
     share, norm = np.clip(best.misfit - _EXPLAINED, 0, 0.8), np.linalg.norm(best.modes)
     modes = (1 - share) * best.modes / norm + share * mean / np.linalg.norm(mean)
     modes *= norm / np.linalg.norm(modes)
-    return NoisyFit(cloud, modes, replicas, found.agreement, best.misfit, iterations)
+    return NoisyFit(
+        cloud, modes, replicas, found.agreement, best.misfit, iterations, search.refills
+    )
 
 
-def _relax(cloud: Cloud, guess: np.ndarray, profile: NoiseProfile) -> _Trial:
+def relax(cloud: Cloud, guess: np.ndarray, profile: NoiseProfile) -> Trial:
     search = Search(cloud, profile)
     search.resume(guess)
     for search.softness, iterations in ((1.5, 100), (4.0, 200)):
@@ -95,18 +91,18 @@ def _relax(cloud: Cloud, guess: np.ndarray, profile: NoiseProfile) -> _Trial:
     excess = likelihood.excess(modes)[0] / cloud.noise
     cost = (excess + cloud.expansion.unexplained / cloud.noise) / 2
     cost += float((precision * abs(modes) ** 2).sum())
-    return _Trial(cloud, modes, excess / likelihood.freedom, cost)
+    return Trial(cloud, modes, excess / likelihood.freedom, cost)
 
 
-def _retry(trial: _Trial, shift: np.ndarray, more: int, profile: NoiseProfile) -> _Trial:
+def _retry(trial: Trial, shift: np.ndarray, more: int, profile: NoiseProfile) -> Trial:
     old = trial.cloud.expansion
     column, row = np.array(old.centre) + shift / old.camera.pixel_x0
     new = expand(old.image, None, old.camera, (float(column), float(row)), old.order + 2 * more)
     cloud = replace(trial.cloud, expansion=new)
-    return _relax(cloud, _carry(trial.modes, trial.cloud, cloud), profile)
+    return relax(cloud, _carry(trial.modes, trial.cloud, cloud), profile)
 
 
-def _recentre(trial: _Trial, profile: NoiseProfile) -> _Trial:
+def _recentre(trial: Trial, profile: NoiseProfile) -> Trial:
     """One Newton step on the cost. It is as steep in every direction, so x and y share one."""
     here = _retry(trial, np.zeros(2), 0, profile)
     around = [_retry(trial, s * _PROBE_X0, 0, profile) for s in np.r_[np.eye(2), -np.eye(2)]]
@@ -116,7 +112,7 @@ def _recentre(trial: _Trial, profile: NoiseProfile) -> _Trial:
     return min([here, step, *around], key=lambda other: other.cost)
 
 
-def _recut(trial: _Trial, profile: NoiseProfile) -> _Trial:
+def _recut(trial: Trial, profile: NoiseProfile) -> Trial:
     """Add a shell of modes if it fills like the one below, and explains more than chance would."""
     wider = _retry(trial, np.zeros(2), 1, profile)
     count, filled = wider.cloud.count, np.fliplr(abs(wider.modes) ** 2)
