@@ -4,8 +4,10 @@ import ipaddress
 import logging
 import os
 import secrets
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -30,6 +32,7 @@ _LOOPBACK_ONLY = {
 # A user who sets one of these has chosen cloud storage or online logging, and gets it.
 _UNLESS_SET = {
     "AWS_EC2_METADATA_DISABLED": "true",
+    "GRPC_VERBOSITY": "ERROR",  # or a worker node notes that its head has closed
     "WANDB_MODE": "offline",
     "WANDB_ERROR_REPORTING": "false",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one per process, because Ray caches it
@@ -61,6 +64,7 @@ def ray_session(
                 _join(stack, address)
             else:
                 _embed(stack, cpus, gpus, logs)
+            _unwind_on_sigterm()
             _quieten_data()
         try:
             yield
@@ -106,9 +110,12 @@ def ray_node(
             temp_dir=temp,
             **_resources(cpus, "memory"),
         )
-        with _private_home(stack):
+        # Ray would look for its own address by opening a socket toward a public name server.
+        own_ip = mock.patch("ray._private.services.get_node_ip_address", return_value=ip)
+        with _private_home(stack), own_ip:
             node = WithRealHome(parameters, head=not head)
         stack.callback(node.kill_all_processes, check_alive=False, allow_graceful=True, wait=True)
+        _unwind_on_sigterm()
         write_ray_address(node.gcs_address, temp)
         places = {"RAY_ADDRESS": node.gcs_address}
         yield node, settings | places | {"RAY_API_SERVER_ADDRESS": f"http://{node.webui_url}"}
@@ -195,6 +202,17 @@ def _resources(cpus: int | None, memory_key: str) -> dict[str, Any]:
 def _short_temp() -> str:
     folder = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     return folder if len(os.fsencode(folder)) <= _LONGEST_TEMP or os.name == "nt" else "/tmp"
+
+
+def _unwind_on_sigterm() -> None:
+    """Slurm and Kubernetes stop a job so. Ray's own handler dumps a stack, and aborts after 3 s."""
+
+    def leave(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # a second one would cut the clean-up short
+        sys.exit(128 + number)
+
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, leave)
 
 
 def _quieten_data() -> None:

@@ -47,8 +47,8 @@ def tune_networks(
         raise BecRayError("No trial finished with a finite loss. Lower the learning rates.")
     best = min(finished, key=lambda trial: trial.result[_METRIC])
     conclusion = (
-        f"{best.name} has the lowest validation loss, {best.result[_METRIC]:.4g}, of the "
-        f"{len(finished)} in {len(trials)} trials that ran all {steps} steps."
+        f"{len(finished)} of {len(trials)} trials ran all {steps} steps. Of those, {best.name} has "
+        f"the lowest validation loss, {best.result[_METRIC]:.4g}."
     )
     sweep = Sweep("The networks' hyperparameters", out, trials, (_METRIC,), [best], conclusion)
     sweep.keep_weights()

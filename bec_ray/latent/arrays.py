@@ -123,6 +123,8 @@ def _check_orientation(phase: np.ndarray) -> None:
         known = cosines[np.isfinite(cosines)]
         return 1 - float(known.mean()) if known.size else np.nan
 
+    if len(phase) < 8 and phase.shape[1] <= MAX_PIXELS:  # too few shots to tell
+        return
     with np.errstate(invalid="ignore"):
         corner = phase[:2000, :2000]
         between_rows, along_rows = steps(corner, 0), steps(corner, 1)

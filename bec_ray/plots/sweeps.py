@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from bec_ray.core.claims import leaves
 from bec_ray.core.formats import header_of
@@ -45,6 +45,7 @@ def write_report(sweep: Sweep) -> Path:
 def plot_sweep(sweep: Sweep, params: list[str]) -> Figure:
     """The learning curves, and each metric against each parameter that varies."""
     varying = [p for p in params if len({trial.params.get(p) for trial in sweep.trials}) > 1]
+    varying = [param for param in varying if param != "seed"] or varying
     pairs = [
         (param, metric)
         for param in varying
@@ -86,9 +87,10 @@ def _choose_axes(panel: Axes, trials: list[Trial], param: str, metric: str) -> N
     values = np.unique([trial.params[param] for trial in trials if param in trial.params])
     if values[0] > 0 and values[-1] > 8 * values[0]:
         panel.set_xscale("log")
+        panel.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        panel.xaxis.set(major_formatter="{x:g}", minor_locator=NullLocator())
     if len(values) <= 8 and param != "learning_rate":
         panel.set_xticks(values, [f"{value:g}" for value in values])
-        panel.xaxis.set_minor_locator(NullLocator())
     if all(isinstance(trial.result.get(metric, 0), int) for trial in trials):
         panel.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 

@@ -46,7 +46,8 @@ def serve(config: ServeConfig, host: str, port: int, ready: Callable[[str], None
             handles = dict(zip(workers, serve.run_many(targets), strict=True))
         except RuntimeError as error:
             raise BecRayError(f"A replica failed: {str(error).strip().splitlines()[-1]}") from None
-        gateway = _gateway(handles, config, token)
+        models = asyncio.run(_health(handles, {}))["models"]
+        gateway = _gateway(handles, models, config, token)
         settings = uvicorn.Config(
             gateway, lifespan="off", log_level="error", proxy_headers=False,
             server_header=False, timeout_keep_alive=60, timeout_graceful_shutdown=5,
@@ -69,7 +70,7 @@ def build_app(arguments: Mapping[str, Any]) -> Any:
             self.handles = handles
 
         def __serve_build_asgi_app__(self) -> Any:
-            return _gateway(self.handles, config, _token(required=True))
+            return _gateway(self.handles, {}, config, _token(required=True))
 
     ingress = serve.deployment(
         serve.ingress()(Gateway),
@@ -109,22 +110,24 @@ def _deployments(config: ServeConfig, cpus: float) -> dict[str, Any]:
     }
 
 
-def _gateway(handles: Mapping[str, Any], config: ServeConfig, token: str | None) -> Any:
+def _gateway(
+    handles: Mapping[str, Any], models: dict[str, str], config: ServeConfig, token: str | None
+) -> Any:
+    senders = {name: partial(_ask, handle.answer) for name, handle in handles.items()}
+    return build_gateway(senders, partial(_health, handles, models), config, token)
+
+
+async def _health(handles: Mapping[str, Any], models: dict[str, str]) -> dict[str, Any]:
+    """Fills `models` once, since asking a replica means waiting in its queue."""
     from ray import serve
 
-    models: dict[str, str] = {}
-
-    async def health() -> dict[str, Any]:
-        apps = (await asyncio.to_thread(serve.status)).applications
-        states = {n: apps[h.app_name].deployments[n].replica_states for n, h in handles.items()}
-        replicas = {name: state.get("RUNNING", 0) for name, state in states.items()}
-        if not models and all(replicas.values()):
-            for found in await asyncio.gather(*(h.models.remote() for h in handles.values())):
-                models.update(found)
-        return {"replicas": replicas, "models": models}
-
-    senders = {name: partial(_ask, handle.answer) for name, handle in handles.items()}
-    return build_gateway(senders, health, config, token)
+    apps = (await asyncio.to_thread(serve.status)).applications
+    states = {n: apps[h.app_name].deployments[n].replica_states for n, h in handles.items()}
+    replicas = {name: state.get("RUNNING", 0) for name, state in states.items()}
+    if not models and all(replicas.values()):
+        for found in await asyncio.gather(*(h.models.remote() for h in handles.values())):
+            models.update(found)
+    return {"replicas": replicas, "models": models}
 
 
 async def _ask(method: Any, questions: list[Question]) -> list[Answer]:

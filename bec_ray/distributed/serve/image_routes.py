@@ -3,6 +3,7 @@
 import io
 from contextlib import suppress
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from bec_ray.distributed.serve.route import Result, Route
 from bec_ray.imaging.lab import Lab, window_of
 from bec_ray.imaging.readers import count_shots, read_shot
 from bec_ray.latent.saving import save_result
+from bec_ray.phase import flow
 from bec_ray.phase.reconstruct import reconstruct
 from bec_ray.phase.result import CHARGE_NOTE
 from bec_ray.phase.settings import ReconstructionConfig
@@ -30,6 +32,8 @@ class Reconstruct(Route):
         super().__init__(config)
         load_model(config.model)
         self.models = {"networks": weights_digest(config.model or SHIPPED)}
+        for file in sorted(Path(flow.__file__).parent.glob("*.safetensors")):
+            self.models[f"flow {file.stem}"] = weights_digest(file)
         modes = pgpe.perturbed_state(energy=11, c_nl=200, e_cut=20)
         reconstruct(abs(pgpe.render(modes, (128, 128), 0.125)) ** 2, pixel_x0=0.125)
 

@@ -21,12 +21,12 @@ def _fields(config: type[Config], *without: str) -> dict[str, Any]:
     return {key: hint for key, hint in hints.items() if key not in (*PATHS, *without)}
 
 
+_OF_2D_GASES = _fields(ReconstructionConfig, "pixel_um", "species", "roi")
 _KEYWORDS: dict[str, dict[str, Any]] = {
     "reconstruct": _fields(ReconstructionConfig)
     | _fields(Lab, "triples", "stack")
     | {"method": Literal[METHODS], "index": int},
-    "fringes": _fields(Lab, "triples", "trap_hz", "tof_ms", "pixel_x0", "psf_x0", "psf_um")
-    | {"origin": str, "transpose": bool},
+    "fringes": _fields(Lab, "triples", *_OF_2D_GASES) | {"origin": str, "transpose": bool},
     "encode": _PHASES,
     "infer": _PHASES
     | {"psf_error_um": float, "tof_ms": float, "species": str, "seed": int, "setting": int},

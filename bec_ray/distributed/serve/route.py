@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bec_ray.core.errors import BecRayError, InputError, LimitError
 from bec_ray.core.formats import header_of
-from bec_ray.distributed.serve.bodies import open_body
 from bec_ray.distributed.serve.config import ServeConfig
 from bec_ray.distributed.serve.messages import Answer, Question, refusal, to_json
 
@@ -62,7 +61,7 @@ class Route(ABC):
 
     def unpack(self, question: Question) -> tuple[io.BytesIO, dict[str, Any]]:
         keywords = {k: v for k, v in question.keywords.items() if k not in ("format", "attach")}
-        return open_body(question.body, self.config.max_values), keywords
+        return io.BytesIO(question.body), keywords
 
     def render(self, result: Result, question: Question) -> Answer:
         if (wanted := question.keywords.get("format", "json")) != "json":

@@ -1,5 +1,6 @@
 """Lab files, recognised by their content, as named arrays and scalars."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
@@ -29,6 +30,8 @@ _FORMATS = (
     ((b"PAR1",), "Parquet", "tables.read_parquet"),
     ((b"",), "text", "text.read_text"),
 )
+# A camera's text file may begin with a [Section], which is not JSON.
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*([-\d\[\]]|null|NaN))')
 
 
 @contextmanager
@@ -49,6 +52,8 @@ def open_file(file: File, limit: int, labels: str | None = None) -> Iterator[Con
             if not head:
                 raise InputError("it is empty. Save it again.")
             kind, reader = next(found[1:] for found in _FORMATS if head.startswith(found[0]))
+            if _JSON.match(head):
+                kind, reader = "JSON", "json_arrays.read_json"
             module, function = reader.split(".")
             read = getattr(import_module(f"{__name__}.{module}"), function)
             yield stack.enter_context(read(stream, limit=limit, labels=labels))
