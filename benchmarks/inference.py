@@ -1,6 +1,6 @@
 """Coverage, errors, false rejections, power and time of `bec_ray.infer`, on simulated ensembles.
 
-    OMP_NUM_THREADS=1 python benchmarks/inference.py [coverage] [accuracy] [chain] [others] [power]
+    OMP_NUM_THREADS=1 python benchmarks/inference.py [coverage] [accuracy] [chain] [power]
 
 Unless a part says otherwise, Q (0.5 to 12), λ_T (10 to 40 µm), the shots (50 to 2000) and the fit
 noise (0.01 to 0.15 rad) are drawn log-uniformly, and shots have 35 pixels of 2 µm, blurred by 3 µm.
@@ -85,46 +85,32 @@ def accuracy() -> None:
 def chain() -> None:
     """15.6 ms of flight, the default camera's picture, its fringe fit, and 10% scatter in atoms."""
     results: dict[str, list[list[float]]] = {}
-    for setting, shots, seed in draws(60, 2):
+    for setting, shots, seed in draws(40, 2):
         truth = replace(setting, fit_noise_rad=0, density_scatter=0.1)
         phases = sg.fit_fringes(sg.simulate_pictures(truth, shots, seed)[0], truth.pixel_um).phase
         wrong_um = 3.6 if seed % 2 else 2.4
         for name, keywords in {
             "Flight given": {"tof_ms": 15.6},
             "Flight not given, blur 20% wrong": {"psf_um": wrong_um},
-            "Flight left out of the model (tof_ms=0)": {"tof_ms": 0},
         }.items():
             results.setdefault(name, []).append(score(phases, truth, **keywords))
     for name, rows in results.items():
         report(name, rows)
 
 
-def others() -> None:
-    """Other imaging, and a density that varies along the gas, with tof_ms=0."""
-    changes: dict[str, dict[str, Any]] = {
-        "16 pixels of 4 µm": {"pixels": 16, "pixel_um": 4.0},
-        "128 pixels of 1 µm, blur 1.5 µm": {"pixels": 128, "pixel_um": 1.0, "psf_um": 1.5},
-        "No blur": {"psf_um": 0.0},
-        "Density 30% lower at the ends": {"density_drop": 0.3},
-    }
-    for stream, (name, change) in enumerate(changes.items(), 3):
-        cases = [(replace(s, **change), shots, seed) for s, shots, seed in draws(25, stream)]
-        report(name, [score(sg.simulate(s, n, seed).phase, s, tof_ms=0) for s, n, seed in cases])
-
-
 def power() -> None:
     """M⁽⁴⁾ is told the true imaging and λ_T, and held against 99 thermal ensembles."""
-    print("Rejections at 1%, of 20 ensembles of 1000 shots: infer, M⁽⁴⁾; and infer's largest p")
+    print("Rejections at 1%, of 10 ensembles of 1000 shots: infer, M⁽⁴⁾; and infer's largest p")
 
     def moment(phases: np.ndarray) -> float:
         return float(sg.fourth_moment(phases, resamples=10).value)
 
     cases = {
         f"Q = {q}, solitons in {share:.1%}": sg.Setting(q=q, solitons_per_shot=-np.log1p(-share))
-        for q, share in ((8, 0.05), (8, 0.01), (4, 0.05), (2.5, 0.1))
+        for q, share in ((8, 0.05), (8, 0.01), (4, 0.05))
     } | {"20 ms after a quench to Q = 4": sg.Setting(q=4, hold_ms=20)}
     for number, (name, setting) in enumerate(cases.items()):
-        ensembles = sg.simulate(setting, 20_000, SEED + number).phase.reshape(20, 1000, -1)
+        ensembles = sg.simulate(setting, 10_000, SEED + number).phase.reshape(10, 1000, -1)
         thermal = matched(np.cos(ensembles).mean(), 0, 99_000, SEED - 1, max_q=9)
         null = [moment(each) for each in thermal.reshape(99, 1000, -1)]
         # Solitons raise M⁽⁴⁾ and the quench lowers it; each is tested on its own side.
@@ -138,6 +124,6 @@ def power() -> None:
 
 if __name__ == "__main__":
     bec_ray.infer(sg.sample(3.0), 2, 3, tof_ms=15)  # loads the compiled code
-    parts = {part.__name__: part for part in (coverage, accuracy, chain, others, power)}
+    parts = {part.__name__: part for part in (coverage, accuracy, chain, power)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

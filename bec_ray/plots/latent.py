@@ -30,11 +30,11 @@ def plot_latent_space(space: paper.LatentSpace) -> Figure:
     axes["a"].legend(**_LEGEND, loc="lower right")
 
     axes["b"].plot(*space.curve, ".-", color=GREY, label="generated")
-    axes["b"].violinplot(
-        [code.latent[:2000] for code in space.encoded],
-        [code.coherence.mean() for code in space.encoded],
-        orientation="horizontal", widths=0.07, showextrema=False,
-    )  # fmt: skip
+    for code in space.encoded:
+        counts, edges = np.histogram(code.latent, 30)
+        level, half = code.coherence.mean(), 0.035 * counts / counts.max()
+        centres = (edges[1:] + edges[:-1]) / 2
+        axes["b"].fill_between(centres, level - half, level + half, color=BLUE, alpha=0.3, lw=0)
     axes["b"].fill([], [], color=BLUE, alpha=0.3, label="data at each $Q$")
     axes["b"].set(xlabel=LATENT, ylabel=COHERENCE, xlim=(-3.2, 3.2))
     axes["b"].legend(**_LEGEND, loc="lower left")

@@ -22,6 +22,7 @@ from bec_ray.sine_gordon.setting import Setting
 NOISE, BLUR, FLIGHT, COUPLING, LENGTH, SCATTER = range(6)
 # Noise added to the data. It hides the finest detail of the imaging, which no model has right.
 DITHER_RAD = 0.04
+_FIRST_STREAM = 2**20  # beyond any scan's, so that simulated data never meets its own noise
 _BLUR_ROOM = 1.2  # the grid holds a blur this much wider than the central one
 
 
@@ -107,6 +108,3 @@ class Simulator:
         first, second = fly(relative, common, 1.0, self._grid, camera)
         cross = first * second.conj()
         return cross.real.copy(), cross.imag.copy()
-
-
-_FIRST_STREAM = 2**20  # beyond any scan's, so that simulated data never meets its own noise

@@ -31,7 +31,6 @@ class Summaries:
         band = np.searchsorted(edges, np.arange(steps), side="right") - 1
         self._bands = (np.eye(len(edges) - 1)[band] / np.diff(edges)).astype(np.float32)
         self._thermal = (edges[1:] > 0.2 * resolved) & (edges[:-1] < 0.7 * resolved)
-        self.wavenumber = np.pi * (edges[:-1] + edges[1:] + 1) / 2 / pixels  # radians a pixel
         self.names = [f"band {n + 1}" for n in range(len(edges) - 1)] + list(OTHERS)
 
     def power(self, phase: np.ndarray) -> np.ndarray:
