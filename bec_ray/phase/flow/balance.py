@@ -63,20 +63,23 @@ def fit_balance(cores: Cores, flow: Flow, omega: float | None, pixel_x0: float) 
     )
     table = smooth(np.array(terms) * holes * inside, width)[:, ::stride, ::stride]
     table = table[:, inside[::stride, ::stride]].T / (2 * np.pi * width**2)
-    target, scale = -table[:, 0], np.linalg.norm(table[:, 1:], axis=0) + 1e-300
-    design = table[:, 1:] / scale
-    plain, bent = (
-        np.linalg.lstsq(design[:, :-1], target)[0],
-        np.linalg.lstsq(design, target)[0] / scale,
-    )
-    energy, xx, yy, xy = (plain / scale[:-1])[:4]
+    others, trap = table[:, [0, 1, -1]], table[:, 2:-1]
+    # What is left of each term, once a harmonic trap has taken all that it can.
+    shares = np.linalg.lstsq(trap, others)[0]
+    left = others - trap @ shares
+    bent = np.linalg.lstsq(left[:, 1:], -left[:, 0])[0]
+    # Sound is an imbalance too and would bias a fitted g, so in free motion the cores give g.
+    energy = cores.healing**-2
+    if omega is not None:
+        energy = float(np.linalg.lstsq(left[:, 1:2], -left[:, 0])[0][0])
+    xx, yy, xy = -(shares[:3, 0] + energy * shares[:3, 1])
     soft, stiff = np.maximum(np.linalg.eigvalsh([[xx, xy], [xy, yy]]) / pixel_x0**4, 1e-9)
     return Balance(
         peak_energy=float(energy) / pixel_x0**2,
         trap=float(np.sqrt(soft * stiff)),
         aspect=float(np.sqrt(stiff / soft)),
-        stiffening=float(bent[-1] / (abs(bent[0]) + 1e-300)),
-        misfit=float(np.std(design[:, :-1] @ plain - target) / (abs(energy) + 1e-300)),
+        stiffening=float(bent[1] / (abs(bent[0]) + 1e-300)),
+        misfit=float(np.std(left[:, 0] + energy * left[:, 1]) / (abs(energy) + 1e-300)),
     )
 
 

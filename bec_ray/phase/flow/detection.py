@@ -11,8 +11,9 @@ from bec_ray.phase.flow.zeros import find_zeros
 
 MOST_CORES = 300
 NARROWEST = 0.7  # pixels; anything smaller may as well be a dead pixel
+_MOST_LENGTHS = 240  # healing lengths across a frame, which bounds the spotter's time
 _THIN = 0.13  # of the peak density, below which no core is sought
-_LIKELY = 0.65
+_LIKELY = 0.75  # below this a peak is diffuse, and its place often wrong
 _STILL = 0.06  # the roughness below which the model of the cores places them best
 
 
@@ -56,7 +57,8 @@ def _spotted(cores: Cores) -> np.ndarray:
     frame, seen = cores.frame, cores.frame.weights > 0
     density = np.where(seen, frame.values, cores.model) / cores.peak
     noise = np.sqrt(cores.variance / np.where(seen, frame.weights, 1)) / cores.peak
-    inputs, cell = sight(density, np.minimum(noise, 2), cores.healing, frame.blur)
+    healing = max(cores.healing, np.sqrt(density.size) / _MOST_LENGTHS)
+    inputs, cell = sight(density, np.minimum(noise, 2), healing, frame.blur)
     places, chance = spot(inputs)
     places = cell * places[chance > _LIKELY]
     return np.asarray(

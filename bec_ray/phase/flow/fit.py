@@ -16,7 +16,8 @@ from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.vortices import phase_gradient, vortex_table
 
 LEAST_CONFIDENCE = 0.8
-_ROUGHEST = 0.3
+# The greatest roughness of a cold cloud falls with the noise on a core, which hides some of it.
+_NOISES, _ROUGHEST, _NOISIEST = (0.06, 0.12), (0.3, 0.19), 0.2
 
 
 def fit_flow(
@@ -97,7 +98,10 @@ def fit_flow(
 
 def _objection(cores: Cores) -> str:
     """Why these are not the cores of a cold cloud; empty if they are."""
-    if cores.roughness > _ROUGHEST:
+    noise = float(np.sqrt(np.median(cores.variance))) / cores.peak / cores.width
+    if len(cores.places) and noise > _NOISIEST:
+        return "The image is too noisy to tell cores from ripples."
+    if cores.roughness > np.interp(noise, _NOISES, _ROUGHEST):
         return "The cloud is too rough for a cold condensate, as a thermal gas is."
     if not len(cores.places) or cores.width < 0.85 * NARROWEST:
         return "The cloud is smooth, and shows no resolved vortex."

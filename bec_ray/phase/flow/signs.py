@@ -12,17 +12,16 @@ from bec_ray.phase.flow.couplings import find_couplings
 from bec_ray.phase.flow.lattice import fit_lattice
 from bec_ray.phase.flow.velocity import Flow, solve_flows
 
-# These three are fitted to the calibration seeds, by benchmarks/flow_calibrate.py.
-COOLING = 1.0  # multiplies the couplings
-SHARPNESS = 1.0  # multiplies the log odds of each charge
+# These two are fitted to the calibration seeds, by benchmarks/flow_calibrate.py.
+SHARPNESS = 0.74  # multiplies the log odds of each charge
 RIGID_ODDS = -3.0  # the log odds of a lattice, before the places are seen
 
 _MOST_MOVING = 80  # cores; the couplings were never tried on more
 _STILL = 0.09  # the greatest roughness of a lattice, which holds no sound
 _SUREST = 0.999
-# The least and the greatest `trap` and `stiffening` of a balance that is met.
-_RIGID_LIMITS = (0.75, 1.3), (-0.25, 0.25)
-_MOVING_LIMITS = (0.6, 1.6), (-0.5, 0.5)
+# The limits of a balance that is met. Sound hides `stiffening`, and leaves the outline's power.
+_RIGID_TRAP, _MOVING_TRAP = (0.75, 1.3), (0.75, 1.35)
+_MOST_STIFFENING, _POWER, _SHALLOWEST = 0.2, (0.58, 1.3), 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +49,7 @@ def find_signs(cores: Cores, pixel_x0: float, random: np.random.Generator) -> Si
         lattice = fit_lattice(cores)
         odds = lattice.evidence + RIGID_ODDS
         if count <= _MOST_MOVING:
-            couplings = COOLING * find_couplings(cores)
+            couplings = find_couplings(cores)
             posterior = solve_ising(couplings, random)
             # The density around the cores may speak against like charges, wherever the cores are.
             odds += min(
@@ -64,16 +63,21 @@ def find_signs(cores: Cores, pixel_x0: float, random: np.random.Generator) -> Si
             if (charges == charges[0]).all():
                 alike = np.maximum(alike, confidence)
             omega = lattice.omega / pixel_x0**2
-            return Signs(lattice.flow, alike, balance, omega, odds, _flaw(balance, _RIGID_LIMITS))
+            return Signs(
+                lattice.flow, alike, balance, omega, odds, _flaw(cores, balance, rigid=True)
+            )
     flow = solve_flows(cores, charges)[0]
     balance = fit_balance(cores, flow, None, pixel_x0)
-    return Signs(flow, confidence, balance, None, odds, _flaw(balance, _MOVING_LIMITS))
+    return Signs(flow, confidence, balance, None, odds, _flaw(cores, balance, rigid=False))
 
 
-def _flaw(balance: Balance, limits: tuple[tuple[float, float], ...]) -> str:
-    (weakest, strongest), (softest, stiffest) = limits
+def _flaw(cores: Cores, balance: Balance, *, rigid: bool) -> str:
+    weakest, strongest = _RIGID_TRAP if rigid else _MOVING_TRAP
+    parabolic = _POWER[0] < cores.cloud.power < _POWER[1]
     if not weakest < balance.trap < strongest:
         return "the cloud does not fit the stated trap, as in a box or with a wrong pixel size"
-    if not softest < balance.stiffening < stiffest:
-        return "the pressure is not that of a 2D gas, as in a 3D or an optically thick cloud"
+    if not (abs(balance.stiffening) < _MOST_STIFFENING if rigid else parabolic):
+        return "the profile is not a 2D gas's in a harmonic trap, as in a 3D or a thick cloud"
+    if cores.depth < _SHALLOWEST:
+        return "the cores are not empty, as in a 3D cloud or with more blur than was stated"
     return ""

@@ -13,6 +13,7 @@ from bec_ray.phase.flow.frame import local_mean, resampler
 from bec_ray.phase.flow.weights import shipped
 
 DILATIONS = (1, 1, 2, 4, 1, 1)
+_MOST_CELLS = 140_000  # in all the views of one image
 _CELL = 0.75  # of a core's width in the image
 
 
@@ -41,6 +42,7 @@ def spot(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Complex places in cells, and the probability of a vortex at each, the likeliest first."""
     # Averaging over a half turn and a reflection lowers the network's own error.
     views = [np.s_[..., ::rows, ::columns] for rows in (1, -1) for columns in (1, -1)]
+    views = views[: max(_MOST_CELLS // inputs[0].size, 1)]
     heat = np.pad(np.mean([expit(_logits(inputs[view]))[view] for view in views], axis=0), 1)
     sharpness = heat + 3 * uniform_filter(heat, 3)
     y, x = np.nonzero(

@@ -70,11 +70,9 @@ class Flow:
 
 def solve_flows(cores: Cores, charges: np.ndarray) -> tuple[Flow, Flow]:
     """The flow of these charges, and what each unit of Ω adds to it in an elliptical cloud."""
-    density = (
-        np.maximum(cores.envelope / cores.peak, 0)
-        * cores.holes
-        * (cores.outline > 0.01 * cores.peak)
-    )
+    # Only cores without their blur are empty enough to tame the 1/r of their own flow.
+    density = np.maximum(cores.envelope / cores.peak, 0) * cores.draw(cores.sizes, 0.0)
+    density *= cores.outline > 0.01 * cores.peak
     rows, columns = density.shape
     x, y = np.arange(columns), np.arange(rows)
     (along_y, slope_y), (along_x, slope_x) = _bumps(y, rows), _bumps(x, columns)

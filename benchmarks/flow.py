@@ -1,0 +1,155 @@
+"""The flow fit on simulated cold clouds, from seeds that neither trained nor calibrated it.
+
+    OMP_NUM_THREADS=1 python benchmarks/flow.py [lattices moving places outside empty]
+
+Times are CPU time. A charge is judged relative to the others, by `relative_hits`.
+"""
+
+import sys
+import time
+from dataclasses import dataclass
+from functools import cache
+
+import flow_peer
+import numpy as np
+from flow_states import CALIBRATION, DAMPINGS, TEST, cases, lattices, moving
+
+from bec_ray.imaging.camera import Camera
+from bec_ray.pgpe.cold_states import moving_state
+from bec_ray.phase.flow.cases import ColdCase, relative_hits
+from bec_ray.phase.flow.fit import fit_flow
+from bec_ray.phase.result import Reconstruction
+from bec_ray.phase.scores import VortexCounts, fidelity
+
+CLEAN = (24 / 256, 0, 0)  # pixel and blur in oscillator lengths, and noise
+NOISY = ((0.1, 0, 0.1), (0.15, 0.2, 0.03), (0.15, 0.15, 0.05), (0.15, 0.15, 0.2))
+rotating, mixed = cache(lambda: lattices(TEST, 16)), cache(lambda: moving(TEST, 80))
+
+
+@dataclass
+class Trial:
+    case: ColdCase
+    result: Reconstruction
+    seconds: float
+
+    def judged(self) -> np.ndarray:
+        """The stated probability, and whether it is right, of each charge given to a true core."""
+        table = self.result.vortices
+        charges, stated = table["charge"].to_numpy(), table["confidence"].to_numpy()
+        hits = relative_hits(charges, stated, self.case.true_charges(table))
+        return np.array([stated, hits > 0])[:, hits != 0]
+
+
+TRIALS: list[Trial] = []
+
+
+def run(
+    case: ColdCase, image: np.ndarray | None = None, pixel: float = 1, trapped: bool = True
+) -> Trial:
+    image = case.image if image is None else image
+    camera = Camera(pixel * case.camera.pixel_x0, pixel * case.camera.psf_x0)
+    start = time.process_time()
+    result = fit_flow(image, None, camera, seed=0, trapped=trapped)
+    TRIALS.append(Trial(case, result, time.process_time() - start))
+    return TRIALS[-1]
+
+
+def pooled(trials: list[Trial]) -> VortexCounts:
+    return sum((trial.case.count(trial.result.vortices) for trial in trials), VortexCounts())
+
+
+def report(name: str, trials: list[Trial]) -> None:
+    counts, right = pooled(trials), np.hstack([trial.judged() for trial in trials])[1]
+    print(
+        f"{name}: {len(trials)} images, {counts.true} vortices, recall {counts.recall:.3f},",
+        f"precision {counts.precision:.3f}, colouring {counts.colouring:.3f},",
+        f"{len(right)} charges given, {right.sum():.0f} right",
+        flush=True,
+    )
+
+
+def rotating_states() -> None:
+    for setting in (CLEAN, NOISY[0], NOISY[2]):
+        trials = [run(case) for case in cases(rotating(), *setting)]
+        report(f"lattices {setting}", trials)
+        rows = [
+            (
+                abs(t.result.details["omega"] - abs(t.case.state.omega)),
+                abs(t.result.details["c_nl"] / t.case.state.cloud.c_nl - 1),
+                1 - fidelity(t.result.psi, t.case.psi),
+            )
+            for t in trials
+            if t.result.details.get("omega")
+        ]
+        print(f"  {len(rows)} rigid; errors of Ω, of C_nl (relative), and 1 − fidelity:")
+        print("  median", np.median(rows, axis=0).round(3), "worst", np.max(rows, axis=0).round(3))
+
+
+def moving_vortices() -> None:
+    trials = [run(case) for case in cases(mixed(), *CLEAN)]
+    report("moving, clean", trials)
+    for damping in DAMPINGS:
+        report(f"  damping {damping}", [t for t in trials if t.case.state.damping == damping])
+    for low, high in ((0, 10), (11, 25), (26, 60)):
+        report(f"  {low} to {high}", [t for t in trials if low <= pooled([t]).true <= high])
+
+
+def places() -> None:
+    tuning = {"lattices": lattices(CALIBRATION, 8), "moving": moving(CALIBRATION, 16)}
+    for name, states in (("lattices", rotating()[::2]), ("moving", mixed()[:20])):
+        for setting in NOISY:
+            width, threshold = flow_peer.tune(cases(tuning[name], *setting))
+            trials = [run(case) for case in cases(states, *setting)]
+            blobs = (
+                t.case.count(flow_peer.above(flow_peer.blobs(t.case, width), threshold))
+                for t in trials
+            )
+            report(f"{name} {setting}", trials)
+            for method, counts in (
+                ("flow", pooled(trials)),
+                ("filter", sum(blobs, VortexCounts())),
+            ):
+                missed, false = counts.true - counts.matched, counts.found - counts.matched
+                print(f"  {method}: {missed} missed, {false} false")
+
+
+def outside() -> None:
+    random = np.random.default_rng([TEST, 1])
+    report("box", [run(case) for case in cases(moving(TEST, 8, box=True), 0.1, 0, 0.02)])
+    for name, states in (("lattices", rotating()[1::3]), ("moving", mixed()[40:48])):
+        flown = cases([state.released(random) for state in states], 0.15, 0.1, 0.05)
+        report(f"{name}, flight", [run(case, pixel=1 / 0.15, trapped=False) for case in flown])
+        some = cases(states, 0.1, 0, 0.01)
+        report(f"{name}, thick", [run(case, case.thick_image()) for case in some])
+        report(f"{name}, 3D", [run(case, case.column_image()) for case in some])
+        report(f"{name}, pixel 25% off", [run(c, pixel=(0.8, 1.25)[c.seed % 2]) for c in some])
+
+
+def empty() -> None:
+    random = np.random.default_rng([TEST, 2])
+    states = [moving_state(random, 0) for _ in range(6)]
+    trials = [run(case) for setting in (CLEAN, *NOISY) for case in cases(states, *setting)]
+    print(f"no vortices: {sum(len(t.result.vortices) for t in trials)} in {len(trials)} images")
+
+
+def calibration() -> None:
+    stated, right = np.hstack([trial.judged() for trial in TRIALS])
+    print(f"all: {len(right)} charges given, {right.sum():.0f} right")
+    for low, high in ((0.8, 0.9), (0.9, 0.97), (0.97, 0.995), (0.995, 1.01)):
+        if (these := (low <= stated) & (stated < high)).any():
+            print(f"  {these.sum()}: stated {stated[these].mean():.3f}, {right[these].mean():.3f}")
+    seconds = [trial.seconds for trial in TRIALS]
+    print(f"seconds an image: median {np.median(seconds):.2f}, most {max(seconds):.2f}")
+
+
+if __name__ == "__main__":
+    parts = {
+        "lattices": rotating_states,
+        "moving": moving_vortices,
+        "places": places,
+        "outside": outside,
+        "empty": empty,
+    }
+    for part in sys.argv[1:] or parts:
+        parts[part]()
+    calibration()

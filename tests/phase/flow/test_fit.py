@@ -1,0 +1,164 @@
+"""The flow fit, on simulated clouds and on what is not one."""
+
+import numpy as np
+import pytest
+from scipy.ndimage import zoom
+from skimage import data
+
+from bec_ray import pgpe, read_image
+from bec_ray.imaging.camera import Camera
+from bec_ray.pgpe.cold_states import moving_state
+from bec_ray.phase.flow.cases import ColdCase, relative_hits
+from bec_ray.phase.flow.fit import fit_flow
+from bec_ray.phase.result import Reconstruction
+from bec_ray.phase.scores import VortexCounts, fidelity
+
+CAMERA = Camera(0.1)
+
+
+def fit(case, image=None, weights=None, camera=None, **options):
+    image = case.image if image is None else image
+    return fit_flow(image, weights, camera or case.camera, seed=0, **options)
+
+
+def assert_all_right(case, result):
+    counts = case.count(result.vortices)
+    assert counts.true == counts.found == counts.right_charges > 1
+
+
+def assert_places_only(case, result, least=1.0):
+    assert case.count(result.vortices).recall >= least
+    assert not result.vortices["charge"].to_numpy().any()
+    assert result.vortices["confidence"].to_numpy().max() < 0.8
+    assert np.isnan(result.psi).all() and result.details["omega"] is None
+
+
+def assert_nothing(result):
+    assert result.verdict == "undetermined" and result.reason.endswith(".")
+    assert len(result.vortices) == 0 and np.isnan(result.psi).all()
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_another_programs_rotating_condensate(shared_data, noise):
+    field = np.loadtxt(shared_data / "rotating_condensate" / "4vortex_init.dat", dtype=complex)
+    field = field.reshape(257, 257)
+    density = abs(field) ** 2
+    image = density + np.random.default_rng(0).normal(0, noise * density.max(), density.shape)
+    result = fit_flow(image, None, Camera(0.05), seed=0)
+    assert result.verdict == "estimated" and result.vortices["charge"].to_pylist() == [1] * 4
+    assert result.details["omega"] == pytest.approx(0.71, abs=0.03)
+    assert result.details["c_nl"] == pytest.approx(100, rel=0.25)
+    assert fidelity(result.psi, field) > 0.95
+
+
+@pytest.mark.parametrize("count", [2, 7, 30])
+@pytest.mark.parametrize(("camera", "noise"), [(CAMERA, 0), (Camera(0.15, 0.15, True), 0.05)])
+def test_a_rotating_ground_state_gives_every_core_and_charge(lattices, count, camera, noise):
+    state = lattices[count]
+    case = ColdCase(state, camera, noise)
+    result = fit(case)
+    assert_all_right(case, result)
+    assert result.details["omega"] == pytest.approx(abs(state.omega), abs=0.03)
+    assert result.details["trap_aspect"] == pytest.approx(state.aspect, abs=0.05)
+    assert result.details["c_nl"] == pytest.approx(state.cloud.c_nl, rel=0.2)
+    assert fidelity(result.psi, case.psi) > 0.85
+
+
+def test_a_known_rotation_fixes_the_sign_of_everything(lattices):
+    state = lattices[7]
+    case, sense = ColdCase(state, CAMERA), int(np.sign(state.omega))
+    result, reverse = fit(case, rotation=sense), fit(case, rotation=-sense)
+    assert set(result.vortices["charge"].to_pylist()) == {sense}
+    assert result.details["omega"] == pytest.approx(state.omega, abs=0.03)
+    assert np.allclose(reverse.psi, result.psi.conj())
+    down, across = np.gradient(case.psi, CAMERA.pixel_x0)
+    current = (case.psi.conj() * np.array([across, down])).imag
+    error = abs(case.psi) ** 2 * result.phase_gradient - current
+    assert np.linalg.norm(error) < 0.1 * np.linalg.norm(current)
+
+
+def test_moving_vortices_of_mixed_sign(moving):
+    cases = [ColdCase(state, CAMERA) for state in moving]
+    tables = [fit(case).vortices for case in cases]
+    counts = sum(map(ColdCase.count, cases, tables), VortexCounts())
+    hits = np.concatenate(
+        [
+            relative_hits(t["charge"].to_numpy(), t["confidence"].to_numpy(), case.true_charges(t))
+            for case, t in zip(cases, tables, strict=True)
+        ]
+    )
+    assert (hits > 0).sum() >= 0.9 * np.count_nonzero(hits) > 20
+    assert min(counts.recall, counts.precision) >= 0.95 and counts.colouring > 0.7
+
+
+def test_cores_are_found_through_noise_and_blur_and_few_charges_are_claimed(moving):
+    cases = [ColdCase(state, Camera(0.15, 0.15), 0.08) for state in moving]
+    results = [fit(case) for case in cases]
+    counts = sum((c.count(r.vortices) for c, r in zip(cases, results, strict=True)), VortexCounts())
+    assert min(counts.recall, counts.precision) > 0.85
+    for result in results:
+        charges, confidence = (result.vortices[n].to_numpy() for n in ("charge", "confidence"))
+        assert ((charges != 0) == (confidence >= 0.8)).all()
+        assert np.isnan(result.psi).all() != charges.all()
+
+
+def test_units_masks_a_halo_and_noise_that_grows_with_density(lattices, tmp_path):
+    case, random = ColdCase(lattices[7], CAMERA), np.random.default_rng(2)
+    x, y = case.axes
+    image = case.density + 0.2 * np.exp(-(x**2 + y[:, None] ** 2) / 72) + 0.01 * x
+    image = 3e12 * (random.poisson(200 * (image + 0.2)) / 200 - 5)
+    weights = 1e-9 * (random.random(image.shape) > 0.05)
+    result = fit(case, np.where(weights > 0, image, np.nan), weights)
+    assert_all_right(case, result)
+    assert (abs(result.psi) ** 2).sum() == pytest.approx(3e12 * case.density.sum(), rel=0.1)
+    result.save(tmp_path / "shot.npz")
+    assert Reconstruction.load(tmp_path / "shot.npz").details == result.details
+
+
+def test_a_large_frame_is_binned_without_moving_the_cores(lattices):
+    case = ColdCase(lattices[7], Camera(0.02))
+    assert_all_right(case, fit(case))
+
+
+def test_after_flight_the_places_need_no_scale(lattices):
+    case = ColdCase(lattices[30].released(np.random.default_rng(3)), Camera(0.2), 0.05)
+    assert_places_only(case, fit(case, camera=Camera(1.0), trapped=False))
+
+
+def test_outside_the_model_there_are_places_without_charges(lattices):
+    case = ColdCase(lattices[7], CAMERA, 0.01)
+    assert_places_only(case, fit(case, camera=Camera(0.125)))
+    assert_places_only(case, fit(case, case.thick_image()))
+    # The lines of a 3D cloud bend, so they are not where the 2D cloud has its cores.
+    assert_places_only(case, fit(case, case.column_image()), least=0.5)
+    box = ColdCase(moving_state(np.random.default_rng(4), 8, damping=0.03, box=True), CAMERA)
+    assert_places_only(box, fit(box))
+
+
+@pytest.mark.parametrize("noise", [0, 0.03, 0.2])
+def test_a_cloud_without_vortices_gives_none(noise):
+    assert_nothing(fit(ColdCase(moving_state(np.random.default_rng(5), 0), CAMERA, noise)))
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_thermal_cloud_is_refused(thermal_modes, noise):
+    for density in abs(pgpe.render(thermal_modes[:3], (160, 160), 0.1)) ** 2:
+        image = density / density.max() + np.random.default_rng(6).normal(0, noise / 3, (160, 160))
+        assert_nothing(fit_flow(image, None, CAMERA, seed=0))
+
+
+def test_what_is_no_cloud_is_refused(lattices):
+    random, x = np.random.default_rng(7), np.linspace(-2.5, 2.5, 120)
+    fringes = np.exp(-(x**2) - x[:, None] ** 2) * (1 + 0.9 * np.cos(12 * x))
+    noise = random.normal(size=(90, 70))
+    others = [noise, zoom(noise[:12, :12], 9), fringes, data.camera()[::2, ::2] * 1.0, noise[:3]]
+    others += [np.ones((50, 50)), np.full((50, 50), np.nan), -ColdCase(lattices[7], CAMERA).image]
+    for image in others:
+        for trapped in (True, False):
+            assert_nothing(fit_flow(image, None, CAMERA, seed=0, trapped=trapped))
+
+
+def test_a_real_shot_without_vortices_is_refused(shared_data):
+    image = read_image(next((shared_data / "absorption_fits").glob("*.fits")))
+    for trapped in (True, False):
+        assert_nothing(fit_flow(image, None, CAMERA, seed=0, trapped=trapped))
