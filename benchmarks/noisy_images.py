@@ -22,7 +22,7 @@ from bec_ray.phase.vortices import find_vortices
 from bec_ray.phase.wave.cutoff import Cloud
 from bec_ray.phase.wave.expansion import expand
 from bec_ray.phase.wave.noise import measure_noise
-from bec_ray.phase.wave.noisy import relax
+from bec_ray.phase.wave.noisy import polish, relax
 
 GAUSSIAN = (0.01, 0), (0.03, 0), (0.06, 0), (0.1, 0), (0.03, 0.1), (0.01, 0.2)
 ROWS = {f"{noise:.0%}, blur {blur}": (Exposure(read_noise=noise), blur) for noise, blur in GAUSSIAN}
@@ -36,7 +36,9 @@ def limit(case: Case) -> np.ndarray:
     noise = measure_noise(expansion, None)
     occupation = pgpe.top_occupation(modes[None], atoms=1)
     cloud = Cloud(expansion, noise.mean, np.inf, occupation)
-    return pgpe.render(relax(cloud, modes, noise.profile(expansion, None)).modes)
+    if case.exposure.atoms:  # the search weighs each pixel by its own noise
+        modes = relax(cloud, modes, noise.profile(expansion, None)).modes
+    return pgpe.render(polish(cloud, modes, 5 if case.exposure.atoms else 400).modes)
 
 
 def charges(case: Case, result: bec_ray.Reconstruction) -> np.ndarray:
@@ -82,6 +84,7 @@ def main() -> None:
     parser.add_argument("--energy", type=float, nargs="+", default=[23, 15, 17, 32])
     parser.add_argument("--images", type=int, nargs="+", default=[16, 5], help="the last repeats")
     parser.add_argument("--method", nargs="+", default=["limit", "auto", "networks"])
+    parser.add_argument("--rows", type=int, nargs="+", default=range(len(ROWS)), help="from 0")
     options = parser.parse_args()
     snapshots, given = pgpe.read_snapshots(options.dataset), [np.empty((2, 0))]
     for place, energy in enumerate(options.energy):
@@ -89,7 +92,7 @@ def main() -> None:
         rho_0 = central_density(np.stack([snapshot.modes for snapshot in ensemble]))
         count = options.images[min(place, len(options.images) - 1)]
         chosen = ensemble[:: len(ensemble) // count][:count]
-        for name, (exposure, blur) in ROWS.items():
+        for name, (exposure, blur) in (list(ROWS.items())[i] for i in options.rows):
             cases = [Case(s, rho_0, exposure, blur, exposure.atoms is None) for s in chosen]
             cells = [row(cases, method, given) for method in options.method]
             print(f"E {energy:g}", name, *cells, sep=" | ", flush=True)

@@ -34,12 +34,14 @@ def _by_evidence(
 ) -> Reconstruction:
     """Each method tests its own model against the image. The strongest evidence is tried first.
 
-    A cold cloud's cores come before a thermal field that is merely likely, since the wave fit's
-    residual can prefer wrong charges there.
+    Unless the cloud is plainly thermal, a cold cloud's cores come before a field that is merely
+    likely, since the wave fit's residual can prefer wrong charges there.
     """
     wave = WaveFit(image, weights, config.camera(), config.seed)
     if proven := wave.proven():
         return proven
+    if wave.is_plainly_thermal():
+        return wave.estimated()
     if (cold := _flow(image, weights, config)).verdict != "undetermined":
         return cold
     if (thermal := wave.estimated()).verdict != "undetermined":

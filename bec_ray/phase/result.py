@@ -14,7 +14,7 @@ from bec_ray.core.staging import staged
 from bec_ray.phase.vortices import vortex_table
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from bec_ray.plots.style import Figure
 
 Verdict = Literal["certified", "estimated", "undetermined"]
 CHARGE_NOTE = "Charges are relative within a shot: all may be reversed together."
@@ -69,6 +69,9 @@ class Reconstruction:
 
     def __repr__(self) -> str:
         return f"<Reconstruction: {self.verdict}, {len(self.vortices)} vortices. {self.reason}>"
+
+    def _repr_png_(self) -> bytes:
+        return self.plot()._repr_png_()
 
     def plot(self, title: str | None = None) -> "Figure":
         """The density, the phase, and the current with the signed vortices."""

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from bec_ray.plots.style import BLUE, GREY, VERMILION
+from bec_ray.plots.style import BLUE, GREY, VERMILION, Figure
 from bec_ray.sine_gordon.fringes import Fringes
 from bec_ray.sine_gordon.phases import wrap
 

@@ -8,11 +8,10 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
-from matplotlib.figure import Figure
 
 from bec_ray.pgpe.basis import pixel_axes
 from bec_ray.phase.result import CHARGE_NOTE, Reconstruction
-from bec_ray.plots.style import BLUE, GREY, VERMILION
+from bec_ray.plots.style import BLUE, GREY, VERMILION, Figure
 
 # Charges differ in shape as well as in colour.
 _MARKERS = {1: ("+", VERMILION, "+1"), -1: ("_", BLUE, "−1"), 0: ("x", GREY, "undetermined")}

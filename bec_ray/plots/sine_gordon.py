@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from bec_ray.plots.style import BLUE, GREY, ORANGE, PURPLE, SKY, VERMILION
+from bec_ray.plots.style import BLUE, GREY, ORANGE, PURPLE, SKY, VERMILION, Figure
 from bec_ray.sine_gordon import paper
 from bec_ray.sine_gordon.statistics import Estimate
 

@@ -1,8 +1,9 @@
 """What every figure shares. Figures are made without pyplot, so they need no display."""
 
+import io
 from pathlib import Path
 
-from matplotlib.figure import Figure
+import matplotlib.figure
 
 from bec_ray.core.staging import staged
 
@@ -16,6 +17,16 @@ PURPLE = "#CC79A7"
 GREY = "#999999"
 
 
-def save_figure(figure: Figure, path: str | Path, *, overwrite: bool = False) -> None:
+class Figure(matplotlib.figure.Figure):
+    """A figure that a notebook shows even if pyplot was never set up."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := io.BytesIO(), format="png")
+        return picture.getvalue()
+
+
+def save_figure(
+    figure: matplotlib.figure.Figure, path: str | Path, *, overwrite: bool = False
+) -> None:
     with staged(path, overwrite=overwrite) as draft:
         figure.savefig(draft)

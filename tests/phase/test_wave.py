@@ -171,6 +171,7 @@ def test_a_result_repeats_survives_saving_and_draws(psi, tmp_path, blank):
     assert np.array_equal(loaded.psi, again.psi, equal_nan=True)
     for name in ("vortices", "verdict", "reason", "centre", "details", "settings"):
         assert getattr(loaded, name) == getattr(again, name)
+    assert loaded._repr_png_().startswith(b"\x89PNG")
     figure = loaded.plot("$shot_1$")
     assert figure.axes[0].get_xlabel() == "x (oscillator lengths)"
     assert any("relative within a shot" in text.get_text() for text in figure.texts) != blank

@@ -34,28 +34,28 @@ def find_faint_cliff(expansion: Expansion, noise: float, cliff: Cloud | None) ->
     signal = cut.power - noise * cut.sizes
     ratios = signal[-_RAMP:] / _shell_powers(expansion, count)[-_RAMP:]
     occupation = float(np.sqrt(max(np.median(ratios), 0)))
+    cloud = Cloud(cut, noise, float(cut.power[-1] / cut.sizes[-1] / noise), occupation)
     share = occupation * count**2 / 2 / _total(cut)  # of the mean mode's
-    if not 0.02 < share < 2 or not _looks_thermal(cut, noise, occupation, 3.2 if cliff else 1.9):
+    if not 0.02 < share < 2 or not looks_thermal(cloud, most_halo=3.2 if cliff else 1.9):
         raise UnexplainedError(_NOT_THERMAL)
-    return Cloud(cut, noise, float(cut.power[-1] / cut.sizes[-1] / noise), occupation)
+    return cloud
 
 
-def _looks_thermal(cut: Expansion, noise: float, occupation: float, most_halo: float) -> bool:
+def looks_thermal(cloud: Cloud, most_halo: float) -> bool:
     """Whether the ripples and the rim are those of a thermal field with this top occupation.
 
     A cold cloud's spectrum also sinks into the noise somewhere. But it falls more steeply, and
-    the cloud reaches out to that cutoff's turning point at more than a halo's density.
+    the cloud reaches out to that cutoff's turning point at twice a halo's density or more.
     """
-    count = cut.order // 2 + 1
+    cut, count, occupation = cloud.expansion, cloud.count, cloud.occupation or 0
     typical = occupation * cut.y.r @ thermal_densities(count).mean(axis=0) @ cut.x.r.T
     radius = np.hypot(cut.x.x, cut.y.x[:, None]) / np.sqrt(2 * count)
     rim = (radius > 0.8) & (radius < 0.92)
-    halo, expected_halo = (cut.pixels(d)[rim].sum() for d in (cut.coefficients, typical))
-    ripples = (cut.power - noise * cut.sizes)[count:].sum()
-    expected = occupation**2 * _shell_powers(cut, count)[count:].sum()
+    halo, usual_halo = (cut.pixels(d)[rim].sum() for d in (cut.coefficients, typical))
+    ripples = (cut.power - cloud.noise * cut.sizes)[count:].sum()
+    usual = occupation**2 * _shell_powers(cut, count)[count:].sum()
     return bool(
-        0.3 * expected < ripples < 3 * expected
-        and 0.5 * expected_halo < halo < most_halo * expected_halo
+        0.3 * usual < ripples < 3 * usual and usual_halo / 2 < halo < most_halo * usual_halo
     )
 
 

@@ -1,7 +1,8 @@
 """The wave fit from start to end: which search an image needs, and the verdict on its answer."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,8 @@ from bec_ray.phase.wave.background import smooth_background
 from bec_ray.phase.wave.confidence import confidence
 from bec_ray.phase.wave.cutoff import Cloud, UnexplainedError, find_cliff, survey
 from bec_ray.phase.wave.exact import ExactSolver, is_generic
-from bec_ray.phase.wave.faint import find_faint_cliff
-from bec_ray.phase.wave.noise import measure_noise
+from bec_ray.phase.wave.faint import find_faint_cliff, looks_thermal
+from bec_ray.phase.wave.noise import Noise, measure_noise
 from bec_ray.phase.wave.noisy import NoisyFit, fit_noisy
 
 _SHARP = 300  # the least contrast of a cliff at which a residual can prove a field
@@ -71,17 +72,25 @@ class WaveFit:
         self._refusal: UnexplainedError | None = None
 
     def proven(self) -> Reconstruction | None:
-        # The matrices are small, so BLAS threads only add waiting, and change the rounding.
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with _one_thread():
             try:
                 field = self._prove()
             except UnexplainedError as error:
                 self._refusal, field = error, None
             return self._result(field) if field else None
 
+    def is_plainly_thermal(self) -> bool:
+        """Whether the cloud is far from any cold one. To be called once `proven` has given None."""
+        with _one_thread():
+            try:
+                return looks_thermal(self._faint[0], most_halo=1.5)
+            except UnexplainedError as error:
+                self._refusal = error
+                return False
+
     def estimated(self) -> Reconstruction:
         """To be called once `proven` has given None."""
-        with _thread_pools().limit(limits=1, user_api="blas"):
+        with _one_thread():
             try:
                 return self._result(self.estimate())
             except UnexplainedError as error:
@@ -116,12 +125,16 @@ class WaveFit:
                 return Field(cloud, fit.modes, "certified", reason, details)
         return None
 
-    def estimate(self) -> Field:
+    @cached_property
+    def _faint(self) -> tuple[Cloud, Noise]:
         if self._refusal is not None:
             raise self._refusal
         wide = survey(self._usable, self._camera, self._cliff)
         noise = measure_noise(wide, self._weights)
-        cloud = find_faint_cliff(wide, noise.mean, self._cliff)
+        return find_faint_cliff(wide, noise.mean, self._cliff), noise
+
+    def estimate(self) -> Field:
+        cloud, noise = self._faint
         if cloud.clarity < _LEAST_CLARITY:
             bearable = noise.share * cloud.clarity / _LEAST_CLARITY
             raise UnexplainedError(
@@ -177,6 +190,11 @@ class WaveFit:
 
 def _explains(cloud: Cloud) -> str:
     return f"A field with cutoff {cloud.count + 1} explains the image"
+
+
+def _one_thread() -> AbstractContextManager[object]:
+    """The matrices are small, so BLAS threads only add waiting, and change the rounding."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 @cache

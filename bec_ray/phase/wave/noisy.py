@@ -73,7 +73,9 @@ def fit_noisy(cloud: Cloud, profile: NoiseProfile, seed: int) -> NoisyFit:
     mean = align(_carry(found.modes, before, cloud)[None], best.modes)[0]
     # Where no field explains the image, the searches' mean is closer to the truth than any one.
     share, norm = np.clip(best.misfit - _EXPLAINED, 0, 0.8), np.linalg.norm(best.modes)
-    modes = (1 - share) * best.modes / norm + share * mean / np.linalg.norm(mean)
+    # A blur makes the descent slow.
+    likeliest = polish(cloud, best.modes, 400).modes if search.refills else best.modes
+    modes = (1 - share) * likeliest / norm + share * mean / np.linalg.norm(mean)
     modes *= norm / np.linalg.norm(modes)
     return NoisyFit(
         cloud, modes, replicas, found.agreement, best.misfit, iterations, search.refills
@@ -85,9 +87,14 @@ def relax(cloud: Cloud, guess: np.ndarray, profile: NoiseProfile) -> Trial:
     search.resume(guess)
     for search.softness, iterations in ((1.5, 100), (4.0, 200)):
         search.wander(iterations, 0.1)
+    return polish(cloud, search.modes(), 40)
+
+
+def polish(cloud: Cloud, guess: np.ndarray, iterations: int) -> Trial:
+    """Descend on the true likelihood, with thermal occupations as a Gaussian prior."""
     likelihood, count = Likelihood(cloud), cloud.count
     precision = mode_energies(count + 1) / (count * (cloud.occupation or 1))
-    modes = likelihood.polish(search.modes(), 40, 2 * cloud.noise * precision)
+    modes = likelihood.polish(guess, iterations, 2 * cloud.noise * precision)
     excess = likelihood.excess(modes)[0] / cloud.noise
     cost = (excess + cloud.expansion.unexplained / cloud.noise) / 2
     cost += float((precision * abs(modes) ** 2).sum())
