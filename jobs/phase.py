@@ -55,6 +55,11 @@ class Evaluation(Config):
         return ReconstructionConfig(pixel_x0=PIXEL_X0, method=method, model=weights, seed=self.seed)
 
 
+@dataclass(frozen=True)
+class Figures(Config):
+    energy: float = 23.0  # Figs. 1 and 4 show the first test image of the energy nearest to this
+
+
 @dataclass(frozen=True, kw_only=True)
 class PhaseJob(Job):
     """Simulate 2D gases, train and tune the networks, score them, and draw the paper's figures."""
@@ -65,6 +70,7 @@ class PhaseJob(Job):
     search: Search | None = None  # with none, only the thresholds are tuned
     thresholds: Thresholds = field(default_factory=Thresholds)
     evaluate: Evaluation = field(default_factory=Evaluation)
+    figures: Figures = field(default_factory=Figures)
 
     def __post_init__(self) -> None:
         if self.data.seed == self.test.seed:
@@ -88,7 +94,7 @@ class PhaseJob(Job):
                 ("evaluate", f"scores-{method}", MANIFEST, scored, partial(self._score, method))
                 for method in self.evaluate.methods
             ],
-            ("figures", "figures", last_figure, scored, self._draw),
+            ("figures", "figures", last_figure, scored | self.settings("figures"), self._draw),
         ]
         return steps_in(out, rows)
 
@@ -124,7 +130,7 @@ class PhaseJob(Job):
 
     def _draw(self, out: Path, _: Progress) -> None:
         scores = [out / f"scores-{method}" for method in self.evaluate.methods]
-        energy = min(self.test.energies, key=lambda each: abs(each - self.data.energies[0]))
+        energy = min(self.test.energies, key=lambda each: abs(each - self.figures.energy))
         draw_figures(out / "test", out / "figures", scores, out / "tuned", energy, overwrite=True)
 
 

@@ -1,6 +1,6 @@
 """Numbered tasks, spread over a pool of Ray actors."""
 
-import warnings
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from bec_ray.core.datasets import check_destination, has_part, new_dataset, write_part
 from bec_ray.core.errors import BecRayError, InputError, check_integer
+from bec_ray.core.staging import STAGE_PREFIX, needing_space
 from bec_ray.distributed.start import ray_session
 
 if TYPE_CHECKING:
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
 # A task's table must depend on its number alone: Ray retries tasks, on any actor.
 Task = Callable[[int], pa.Table]
 Progress = Callable[[int, int], None]
-_RETRIES = 3  # Ray's default retries for ever a task that exhausts the memory
+# Ray retries for ever a task that exhausts the memory. Its own limit is of no use here, since the
+# seconds before it notices a lost node use that up.
+_TRIES = 4
 
 
 class _Worker:
@@ -49,19 +52,16 @@ def fan_out(
     # Listing the numbers takes no CPU, which leaves every one of them to the actors.
     blocks = ray.data.from_items(numbers, override_num_blocks=len(numbers))
     blocks.context.execution_options.preserve_order = ordered
-    with warnings.catch_warnings():  # the number of retries has no parameter of its own
-        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
-        return blocks.map_batches(
-            _Worker,
-            fn_constructor_args=(task,),
-            batch_size=None,
-            batch_format="pyarrow",
-            # A task that queued behind a long one would wait while other actors stood idle.
-            compute=ray.data.ActorPoolStrategy(size=size, max_tasks_in_flight_per_actor=1),
-            num_cpus=1,
-            num_gpus=int(gpu),
-            max_task_retries=_RETRIES,
-        )
+    return blocks.map_batches(
+        _Worker,
+        fn_constructor_args=(task,),
+        batch_size=None,
+        batch_format="pyarrow",
+        # A task that queued behind a long one would wait while other actors stood idle.
+        compute=ray.data.ActorPoolStrategy(size=size, max_tasks_in_flight_per_actor=1),
+        num_cpus=1,
+        num_gpus=int(gpu),
+    )
 
 
 def count_actors(actors: int | None, resource: str = "CPU") -> int:
@@ -102,21 +102,13 @@ def generate_dataset(
         ray_session(address, cpus=actors),
         new_dataset(out, kind, config, rows, overwrite=overwrite) as folder,
     ):
-        from ray.exceptions import OutOfMemoryError, RayActorError
-
         missing = [number for number in range(tasks) if not has_part(folder, number)]
         if not missing:
             return
         written = fan_out(_Stored(task, folder), missing, actors=actors, gpu=gpu, ordered=False)
-        try:
-            for done, _ in enumerate(written.iter_rows(), start=tasks - len(missing) + 1):
-                if progress:
-                    progress(done, tasks)
-        except (RayActorError, OutOfMemoryError):
-            raise BecRayError(
-                f"A task's process died {_RETRIES + 1} times, as it does without enough memory. "
-                "Finished tasks are kept. Run it again, with fewer --actors or more memory."
-            ) from None
+        for done, _ in enumerate(written.iter_rows(), start=tasks - len(missing) + 1):
+            if progress:
+                progress(done, tasks)
 
 
 class _Stored:
@@ -124,12 +116,26 @@ class _Stored:
 
     def __init__(self, task: Task, folder: Path) -> None:
         self.task, self.folder = task, folder
+        self.tries = folder / f"{STAGE_PREFIX}tries-{secrets.token_hex(4)}"  # of this run alone
 
     def __call__(self, number: int) -> pa.Table:
         if not self.folder.is_dir():
             raise InputError(
                 f"A node cannot see {self.folder}. Put the output on storage that all nodes share."
             )
+        self._count_try(number)
         table = self.task(number)
         write_part(self.folder, number, table)
         return pa.table({"rows": [table.num_rows]})
+
+    def _count_try(self, number: int) -> None:
+        with needing_space(self.folder):
+            self.tries.mkdir(exist_ok=True)
+            for attempt in range(_TRIES):
+                if not (mark := self.tries / f"{number}-{attempt}").exists():
+                    mark.touch()
+                    return
+        raise BecRayError(
+            f"A task's process died {_TRIES} times, as it does without enough memory. Finished "
+            "tasks are kept. Run it again, with fewer --actors or more memory."
+        )

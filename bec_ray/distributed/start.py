@@ -106,6 +106,7 @@ def ray_node(
             gcs_address=head and head["RAY_ADDRESS"],
             include_dashboard=not head,
             dashboard_host="127.0.0.1",
+            dashboard_port=0,
             dashboard_agent_listen_port=0,
             temp_dir=temp,
             **_resources(cpus, "memory"),

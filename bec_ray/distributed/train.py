@@ -87,8 +87,8 @@ def train_on_ray(
         scaling = scaling_config(workers, cpus_per_worker, gpu)
         # Ray's own split hands rows to whichever worker asks first, which no rerun can repeat.
         shards = {
-            f"{name}-{rank}": ray.data.from_arrow(
-                table.take(shard_rows(len(table), task.training.batch_size, rank, workers))
+            f"{name}-{rank}": ray.data.from_blocks(  # from_arrow would need a free CPU
+                [table.take(shard_rows(len(table), task.training.batch_size, rank, workers))]
             )
             for name, table in tables.items()
             for rank in range(workers)

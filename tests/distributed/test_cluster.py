@@ -71,21 +71,21 @@ def test_a_submitted_job_runs_every_stage_and_a_rerun_skips_them(cluster, page, 
     job = "phase.py", "configs/phase_tiny.toml", "--out", tmp_path, "--actors", 1
     done = cluster.run("ray", "job", "submit", "--working-dir", JOBS, "--", "python", *job)
     assert done.returncode == 0 and "succeeded" in done.stdout + done.stderr, done.stdout
-    assert read_dataset(tmp_path / "scores-networks").num_rows == 4
+    assert read_dataset(tmp_path / "scores-networks").num_rows == 2
     assert (tmp_path / "figures" / "phase-fig2.png").exists()
     record = json.loads((tmp_path / "records" / "run.json").read_text())
     assert record["settings"]["data"]["seed"] == 1 and record["bec_ray"]
 
-    # The second trial's learning rate is too low, so ASHA stops it at the first rung.
+    # The second trial's learning rate is too high, so ASHA stops it at the first rung.
     sweep = tmp_path / "sweep"
     trials = [json.loads(file.read_text()) for file in sorted(sweep.glob("trials/*.json"))]
     ends = [(trial["status"], trial["history"][-1]["step"]) for trial in trials]
-    assert ends == [("finished", 90), ("stopped early", 30)]
+    assert ends == [("finished", 6), ("stopped early", 2)]
     assert load_model(sweep).header == load_model(sweep / "trial-000").header
     assert len(list(sweep.glob("wandb/offline-run-*/*.wandb"))) == 2
     image = abs(bec_ray.pgpe.render(bec_ray.pgpe.read_snapshots(tmp_path / "test")[0].modes)) ** 2
     result = bec_ray.reconstruct(image, pixel_x0=24 / 256, method="networks", model=sweep)
-    assert result.method == "networks"
+    assert result.verdict == "estimated"
     page.goto((sweep / "report.html").as_uri())
     assert page.inner_text("tr.chosen").startswith("trial-000")
     assert page.evaluate("document.images[0].naturalWidth") > 0

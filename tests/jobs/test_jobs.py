@@ -47,7 +47,7 @@ def test_each_config_has_every_stage(name, size, tmp_path):
     ("right", "wrong", "cause"),
     [
         ("[evaluate]", "[evalute]", "Did you mean 'evaluate'"),
-        ("steps = 90", "stesp = 90", "Did you mean 'train.training.steps'"),
+        ("steps = 6", "stesp = 6", "Did you mean 'train.training.steps'"),
         ("trials = 2", 'trials = "two"', r"\[search\] trials: input should be a valid integer"),
         ('["networks"]', '["netwerks"]', "method must be one of"),
         ("seed = 2", "seed = 1", "another seed"),
