@@ -128,8 +128,9 @@ def outside() -> None:
 def empty() -> None:
     random = np.random.default_rng([TEST, 2])
     states = [moving_state(random, 0) for _ in range(6)]
-    trials = [run(case) for setting in (CLEAN, *NOISY) for case in cases(states, *setting)]
-    print(f"no vortices: {sum(len(t.result.vortices) for t in trials)} in {len(trials)} images")
+    for setting in (CLEAN, *NOISY):
+        found = [len(run(case).result.vortices) for case in cases(states, *setting)]
+        print(f"no vortices {setting}: {found} found")
 
 
 def calibration() -> None:

@@ -8,7 +8,7 @@ from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe.cold_states import ColdState, moving_state, rotating_state
 from bec_ray.phase.flow.cases import ColdCase
 
-TRAINING, CALIBRATION, TEST = 100, 200, 300
+TRAINING, CALIBRATION, TEST = 100, 200, 400
 DAMPINGS = (0.0, 0.003, 0.01, 0.03)
 
 

@@ -102,6 +102,8 @@ class ColdCase:
 
     def partners(self, found: pa.Table, pixels: float = 1) -> np.ndarray:
         """The row of the nearest true vortex within `pixels` in each axis, or −1."""
+        if not len(self.vortices):
+            return np.full(len(found), -1)
         dx, dy = (found[axis].to_numpy()[:, None] - self.vortices[axis].to_numpy() for axis in "xy")
         apart = np.maximum(abs(dx), abs(dy))
         return np.asarray(np.where(apart.min(axis=1) <= pixels, apart.argmin(axis=1), -1))
@@ -109,7 +111,7 @@ class ColdCase:
     def true_charges(self, found: pa.Table, pixels: float = 1) -> np.ndarray:
         """The charge of each one's partner, and 0 for a false detection."""
         partners = self.partners(found, pixels)
-        return np.asarray(self.vortices["charge"].to_numpy()[partners] * (partners >= 0))
+        return np.asarray(np.append(self.vortices["charge"].to_numpy(), 0)[partners])
 
     def _sample(self, grid: np.ndarray, camera: Camera, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """The Fourier series of values on the state's periodic square, through a camera."""

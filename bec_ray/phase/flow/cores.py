@@ -30,12 +30,14 @@ class Cores:
         depth: the share of the envelope that a core removes; under 1 if something fills it.
         envelope, holes, model, residual: (rows, columns).
         variance: of the camera's noise, in each pixel of weight 1.
+        sharp: whether the places are zeros that the image itself shows.
         roughness: the spread that sound gives to the apparent depth of a core.
     """
 
     def __init__(self, frame: Frame, cloud: Outline, healing: float) -> None:
         self.frame, self.cloud, self.healing, self.depth = frame, cloud, healing, 1.0
         self.places, self.roughness = np.zeros(0, complex), 0.0
+        self.sharp = False
         self.envelope = self.outline = cloud.density(frame.image_places)
         self.update()
         self.measure_noise()
@@ -155,15 +157,15 @@ class Cores:
         """The camera's noise from the finest scale of the residual, and sound from a core's."""
         weights = self.frame.weights
 
-        def finest(values: np.ndarray, sign: int) -> np.ndarray:
+        def finest(values: np.ndarray, middle: int) -> np.ndarray:
             for _ in range(2):
-                values = (values[2:] + values[:-2] + (3 * sign - 1) * values[1:-1]).T
+                values = (values[2:] + values[:-2] + middle * values[1:-1]).T
             return values
 
         # The filter (1, −2, 1)⊗(1, −2, 1), over its variance (1, 4, 1)⊗(1, 4, 1).
-        spread = finest(1 / np.maximum(weights, 1e-12), 5 / 3)
+        spread = finest(1 / np.maximum(weights, 1e-12), 4)
         used = spread < 1e11
-        power = (finest(self.residual, -1 / 3) ** 2 / spread)[used]
+        power = (finest(self.residual, -2) ** 2 / spread)[used]
         level = np.clip(self.model / self.peak, 0, 1.5)
         floor, rise = _variance_line(power, level[1:-1, 1:-1][used])
         self.variance = floor + rise * level + (1e-3 * self.peak) ** 2

@@ -45,6 +45,7 @@ def find_cores(frame: Frame, outline: Outline, healing: float) -> Cores:
     if len(zeros := find_zeros(cores, _THIN)):
         for _ in range(2):
             _settle(cores, zeros)
+        cores.sharp = True
         return cores
     for _ in range(2):
         _settle(cores, _spotted(cores))

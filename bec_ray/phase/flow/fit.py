@@ -114,11 +114,11 @@ def _support(signs: Signs, known: np.ndarray) -> str:
     if len(known) == 1:
         return "Bernoulli's balance is met. The sign of a lone vortex does not show in the density."
     if not known.any():
-        return "Noise or sound hides their charges from Bernoulli's balance."
+        return "Noise, blur or sound hides their charges from Bernoulli's balance."
     if signs.omega is not None:
         turning = f"They turn as one pattern of like charges, at {signs.omega:.2f} trap frequencies"
         return f"{turning}, and Bernoulli's balance is met."
-    hidden = "" if known.all() else "; noise or sound hides the rest, and so the phase"
+    hidden = "" if known.all() else "; sound hides the rest, and so the phase"
     return (
         f"They are in motion, and Bernoulli's balance gives {known.sum()} of their charges{hidden}."
     )

@@ -56,7 +56,8 @@ def find_signs(cores: Cores, pixel_x0: float, random: np.random.Generator) -> Si
                 float(log_weights(charges, couplings)) - posterior.log_sum + count * np.log(2), 0
             )
             charges, confidence = posterior.decide()
-            confidence = expit(SHARPNESS * logit(confidence.clip(0.5, _SUREST)))
+            # Through noise or blur these probabilities proved too high, so none is claimed.
+            confidence = expit(cores.sharp * SHARPNESS * logit(confidence.clip(0.5, _SUREST)))
         if odds > 0 and cores.roughness < _STILL:
             balance = fit_balance(cores, lattice.flow, lattice.omega, pixel_x0)
             alike = np.clip(0.5 + expit(odds) * (lattice.alike - 0.5), 0.5, _SUREST)

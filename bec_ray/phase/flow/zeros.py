@@ -11,7 +11,7 @@ from bec_ray.phase.flow.cores import Cores
 from bec_ray.phase.flow.frame import sample
 
 _ZOOM = 4
-_MOST_NOISE, _MOST_BLUR = 0.012, 0.45  # of the peak density, and of the healing length
+_MOST_NOISE, _MOST_BLUR = 0.003, 0.45  # of the peak density, and of the healing length
 _FLOOR = 0.004  # of the envelope: how far from 0 the interpolation may leave a true zero
 
 

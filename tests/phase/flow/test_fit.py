@@ -87,19 +87,19 @@ def test_moving_vortices_of_mixed_sign(moving):
             for case, t in zip(cases, tables, strict=True)
         ]
     )
+    for table in tables:
+        assert ((table["charge"].to_numpy() != 0) == (table["confidence"].to_numpy() >= 0.8)).all()
     assert (hits > 0).sum() >= 0.9 * np.count_nonzero(hits) > 20
     assert min(counts.recall, counts.precision) >= 0.95 and counts.colouring > 0.7
 
 
-def test_cores_are_found_through_noise_and_blur_and_few_charges_are_claimed(moving):
+def test_cores_are_found_through_noise_and_blur_and_no_charge_is_claimed(moving):
     cases = [ColdCase(state, Camera(0.15, 0.15), 0.08) for state in moving]
     results = [fit(case) for case in cases]
     counts = sum((c.count(r.vortices) for c, r in zip(cases, results, strict=True)), VortexCounts())
     assert min(counts.recall, counts.precision) > 0.85
     for result in results:
-        charges, confidence = (result.vortices[n].to_numpy() for n in ("charge", "confidence"))
-        assert ((charges != 0) == (confidence >= 0.8)).all()
-        assert np.isnan(result.psi).all() != charges.all()
+        assert not result.vortices["charge"].to_numpy().any() and np.isnan(result.psi).all()
 
 
 def test_units_masks_a_halo_and_noise_that_grows_with_density(lattices, tmp_path):
