@@ -24,8 +24,7 @@ def plot_beside_truth(truth: Reconstruction, found: Reconstruction, title: str) 
     draw_flow(left, truth, "(a) Truth")
     draw_flow(right, found, "(b) Networks, from the density alone")
     left.set_ylabel("y (oscillator lengths)")
-    figure.suptitle(title)
-    figure.supxlabel(f"{CHARGE_NOTE} (b) has the overall sign of (a).", fontsize="medium")
+    figure.suptitle(f"{title}\n{CHARGE_NOTE} (b) has the overall sign of (a).")
     return figure
 
 
@@ -36,8 +35,9 @@ def plot_scores(methods: Mapping[str, pa.Table], title: str) -> Figure:
     fullest = max(methods.values(), key=lambda table: sum(table["images"].to_pylist()))
     error.plot(fullest["energy"], fullest["gradient_square"], "--", c=GREY, label="mean |∇φ|²")
     for (name, table), (colour, marker) in zip(methods.items(), cycle(_STYLES)):
+        label = f"{name}: {sum(table['images'].to_pylist())} images"
         for axes, score in zip([error, *others], ["gradient_error", *_SCORES], strict=True):
-            axes.plot(table["energy"], table[score], c=colour, marker=marker, ms=4, label=name)
+            axes.plot(table["energy"], table[score], c=colour, marker=marker, ms=4, label=label)
     error.set(title="(a) Squared error of ∇φ", ylabel="rad² per oscillator length²")
     error.set_yscale("symlog", linthresh=0.1)  # an exact method's error is 0
     error.set_ylim(-0.01, None)

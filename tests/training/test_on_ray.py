@@ -37,6 +37,7 @@ def test_a_killed_worker_resumes_to_the_same_bits(line_task, points, tmp_path):
     killed = train_on_ray(task, *points, tmp_path / "killed", cpus_per_worker=1, wandb="disabled")
     assert (tmp_path / "died").exists()
     assert killed.read_bytes() == undisturbed.read_bytes()
+    assert load_weights(killed.with_name("checkpoint.safetensors"), "checkpoint")[1]["step"] == 12
 
 
 def test_each_gpu_worker_is_given_a_device_of_its_own():

@@ -127,7 +127,13 @@ def _check_dips(sight: Sight) -> None:
     density, smooth = sight.density, ndimage.gaussian_filter(sight.density, 5)
     dips = (density == ndimage.minimum_filter(density, 3)) & (density < 0.2 * smooth) & sight.mask
     least = find_minima(sight.window["density"], *np.nonzero(dips), reach=2.0)[2]
-    if len(least) >= 5 and np.quantile(least, 0.15) > (_BEARABLE + sight.error) / 2:
+    floor = np.quantile(least, 0.15) if len(least) >= 5 else 0.0
+    if floor < -0.01 - 3 * sight.error:
+        raise Unfamiliar(
+            "The cloud's dips fall below the background, as no density can. The blur given may be "
+            "too wide, or the background uneven."
+        )
+    if floor > (_BEARABLE + sight.error) / 2:
         raise Unfamiliar(
             "The cloud's dips do not reach the background, as a vortex must. Give the blur if "
             "there is one, or flatten an uneven background."

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import bec_ray
+from bec_ray.core.datasets import read_dataset
 from bec_ray.core.errors import InputError
 from bec_ray.pgpe import SimulationConfig
 from bec_ray.phase.networks.config import NetworksConfig
@@ -59,14 +60,14 @@ def test_the_papers_networks_train_resume_and_reconstruct(thermal_dataset, cases
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_every_loss_of_the_tiny_preset_falls(thermal_dataset, precision):
-    training = {"steps": 25, "precision": precision}
+    settings = {"training": {"steps": 25, "precision": precision}, "loss_weights": [1, 1, 1, 1]}
     task, rows, _ = prepare_task(
-        NetworksConfig.load(None, preset="tiny", training=training), thermal_dataset
+        NetworksConfig.load(None, preset="tiny", **settings), thermal_dataset
     )
     learner = Learner(task, 25, torch.device("cpu"))
     batch = task.make_batch(task.unpack(rows.slice(0, 4)), np.arange(4), training=True)
     first, *_, last = (learner.train_step(batch) for _ in range(25))
-    assert all(last[name] < first[name] for name in ("magnitude", "vortex", "border", "product"))
+    assert [name for name in first if last[name] >= first[name]] == []
 
 
 def test_windows_follow_their_seeds_and_hold_the_image_less_its_background(thermal_dataset):
@@ -79,9 +80,17 @@ def test_windows_follow_their_seeds_and_hold_the_image_less_its_background(therm
     assert task.make_batch(task.unpack(rows), np.arange(9), True)["background"].max() < 1e-9
 
 
-def test_validation_rows_are_the_end_of_each_trajectory(thermal_dataset):
-    from bec_ray.core.datasets import read_dataset
+def test_a_degraded_window_knows_its_own_error(thermal_dataset):
+    config = NetworksConfig.load(None, degraded_share=1)
+    task, rows, _ = prepare_task(config, thermal_dataset)
+    batch = task.make_batch(task.unpack(rows), np.arange(len(rows)), training=True)
+    errors = (batch["density"] - 100 * abs(batch["psi"]) ** 2).std(axis=(1, 2))
+    assert errors.max() > 0.02
+    np.testing.assert_allclose(batch["error"], errors, rtol=0.25, atol=1e-3)
+    assert not task.make_batch(task.unpack(rows), np.arange(len(rows)), False)["error"].any()
 
+
+def test_validation_rows_are_the_end_of_each_trajectory(thermal_dataset):
     rows, held_out = split_rows(read_dataset(thermal_dataset), 0.25)
     assert (rows["row"].to_pylist(), held_out["row"].to_pylist()) == (list(range(9)), [9, 10, 11])
 
@@ -103,6 +112,13 @@ def test_fine_tuning_needs_the_same_architecture(thermal_dataset, tmp_path):
     )
     with pytest.raises(InputError, match="do not fit"):
         prepare_task(NetworksConfig.load(None), thermal_dataset, weights)
+
+
+def test_the_networks_without_background_start_from_the_shipped_ones(thermal_dataset):
+    config = NetworksConfig.load(CONFIGS / "networks_no_background.toml")
+    started = prepare_task(config, thermal_dataset)[0].build_model()
+    torch.testing.assert_close(started.state_dict(), load_model().network.state_dict())
+    assert not config.background
 
 
 def test_training_imports_neither_ray_nor_wandb_nor_pydantic():

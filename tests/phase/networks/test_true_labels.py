@@ -9,7 +9,7 @@ from bec_ray.phase.benchmark import PIXEL_X0
 from bec_ray.phase.networks.cloud import potential, resample
 from bec_ray.phase.networks.colouring import colour_borders
 from bec_ray.phase.networks.config import Thresholds
-from bec_ray.phase.networks.cores import suppress
+from bec_ray.phase.networks.cores import charges_by_circulation, find_cores, suppress, verify_cores
 from bec_ray.phase.networks.flow import current, integrate
 from bec_ray.phase.networks.labels import MARGIN, inner, make_labels, phase_steps
 from bec_ray.phase.networks.sight import Sight
@@ -23,7 +23,7 @@ def perfect(case):
     maps = {name: label[0].numpy() for name, label in make_labels(psi).items()}
     maps["product"] = 8 * maps["product"] - 4
     mask = inner(potential(256, (127.5, 127.5))) < 7.5**2 / 2
-    sight = Sight({"density": abs(case.psi) ** 2}, mask, (MARGIN, MARGIN), 1.0)
+    sight = Sight({"density": 100 * abs(case.psi) ** 2, "error": 0}, mask, (MARGIN, MARGIN), 1.0)
     return sight, maps, inner(phase_steps(psi)[0].numpy()) * mask
 
 
@@ -62,12 +62,30 @@ def test_true_borders_give_back_the_true_steps_but_for_regions_a_pixel_wide(case
 def test_true_steps_give_back_the_field_and_its_gradient(cases):
     case = cases[0]
     sight, _, steps = perfect(case)
-    amplitude = np.sqrt(sight.density) * sight.mask
+    amplitude = sight.amplitude
     assert fidelity(integrate(steps, amplitude), inner(case.psi) * sight.mask) > 0.9999
     within = inner(case.mask)
     found = (current(steps, amplitude) / sight.density / PIXEL_X0)[:, within]
     truth = inner(case.phase_gradient)[:, within]
     assert ((found - truth) ** 2).sum() < 1e-4 * (truth**2).sum()
+
+
+def test_the_papers_circulations_give_the_true_charges(cases):
+    sight, maps, steps = perfect(cases[0])
+    x, y, sure = find_cores(maps["vortex"][0] * sight.mask, 0.5, sight.window["density"])
+    counts = cases[0].count(sight.vortices(x, y, charges_by_circulation(x, y, steps), sure))
+    assert min(counts.recall, counts.precision, counts.colouring) > 0.97
+
+
+def test_a_dip_is_no_vortex_unless_noise_could_hide_the_difference():
+    x, y = np.meshgrid(*[np.arange(40.0) - MARGIN] * 2)
+    wave = np.pi / 10  # so that there are zeros at x = 3.3, 13.3 and y = 5.8, 15.8
+    density = np.sin(wave * (x - 3.3)) ** 2 + np.sin(wave * (y - 5.8)) ** 2
+    probability = np.zeros((20, 20))
+    probability[5, [3, 13]], probability[15, 3], probability[10, 3] = 0.95, 0.25, 0.6
+    found = verify_cores(probability, 0.5, density, error=0)
+    np.testing.assert_allclose(found[:2], [[3.3, 13.3, 3.3], [5.8, 5.8, 15.8]], atol=1e-3)
+    assert list(verify_cores(probability, 0.5, density, error=0.01)[2]) == [0.95, 0.95, 0.6]
 
 
 def test_a_split_core_counts_once_and_a_close_pair_twice():
