@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from skimage.segmentation import find_boundaries
 
 from bec_ray.phase.result import CHARGE_NOTE, Reconstruction
@@ -14,12 +15,13 @@ from bec_ray.plots.reconstruction import draw_flow
 from bec_ray.plots.style import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION
 
 _STYLES = ((BLUE, "o"), (VERMILION, "s"), (GREEN, "^"), (PURPLE, "D"), (ORANGE, "v"), (SKY, "P"))
+_ABOVE_LEGENDS = (0, 0.06, 1, 0.94)
 _SCORES = {"recall": "Recall", "precision": "Precision", "colouring": "Colouring accuracy"}
 
 
 def plot_beside_truth(truth: Reconstruction, found: Reconstruction, title: str) -> Figure:
     """Fig. 1: the true current and vortices, and those that a method found."""
-    figure = Figure(figsize=(11, 6.6), dpi=100, layout="constrained")
+    figure = Figure(figsize=(11, 7), dpi=100, layout=ConstrainedLayoutEngine(rect=_ABOVE_LEGENDS))
     left, right = figure.subplots(1, 2, sharex=True, sharey=True)
     draw_flow(left, truth, "(a) Truth")
     draw_flow(right, found, "(b) Networks, from the density alone")

@@ -126,7 +126,8 @@ def _check_dips(sight: Sight) -> None:
     """
     density, smooth = sight.density, ndimage.gaussian_filter(sight.density, 5)
     dips = (density == ndimage.minimum_filter(density, 3)) & (density < 0.2 * smooth) & sight.mask
-    least = find_minima(sight.window["density"], *np.nonzero(dips), reach=2.0)[2]
+    row, column = np.nonzero(dips)
+    least = find_minima(sight.window["density"], row, column, reach=2.0)[2]
     floor = np.quantile(least, 0.15) if len(least) >= 5 else 0.0
     if floor < -0.01 - 3 * sight.error:
         raise Unfamiliar(
