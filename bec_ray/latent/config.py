@@ -30,8 +30,9 @@ class VaeConfig(Config):
         channels: the number of phases measured at each pixel of a shot.
         group_size: how many shots of one setting share a latent.
         alpha, beta, gamma: the weights of the mutual information, the KL term and the total
-            correlation, against the log-likelihood of a whole group. β is 3 by default for groups.
-        warm_up: the share of the run over which β rises from zero: 0.8 for the paper's preset.
+            correlation, against the log-likelihood of a whole group. By default β is 3 for
+            groups, and otherwise 0.85 for the paper's preset.
+        warm_up: the share of the run over which β rises from zero: 0.6 for the paper's preset.
         validation_share: the share of the groups that is held out.
         training: its `batch_size` counts shots, and is rounded down to whole groups.
     """
@@ -74,7 +75,7 @@ class VaeConfig(Config):
         if isinstance(training, Mapping):
             # A length in epochs replaces the preset's length in steps.
             training = preset | ({"steps": None} if "epochs" in training else {}) | dict(training)
-        beta = BETA if values.get("group_size", 1) == 1 else GROUPED_BETA
         # The WaveNet learns slowly to use z, and a neuron that β silences first stays silent.
-        slow = {"warm_up": 0.8} if values.get("preset") == "paper" else {}
-        return super().from_dict({"beta": beta, **slow, **values, "training": training})
+        own = {"beta": 0.85, "warm_up": 0.6} if values.get("preset") == "paper" else {}
+        own |= {} if values.get("group_size", 1) == 1 else {"beta": GROUPED_BETA}
+        return super().from_dict({**own, **values, "training": training})

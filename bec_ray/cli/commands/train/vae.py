@@ -12,7 +12,7 @@ def vae(
     config: options.ConfigFile = None,
     preset: phases.Preset = None,
     beta: Annotated[
-        float | None, Option(help="The KL term's weight.  [default: 1.2; 3 for groups]")
+        float | None, Option(help="The KL term's weight.  [default: 1.2; paper 0.85; groups 3]")
     ] = None,
     group_by: phases.GroupBy = None,
     group_size: phases.GroupSize = None,
