@@ -77,7 +77,10 @@ def _flaw(cores: Cores, balance: Balance, *, rigid: bool) -> str:
     parabolic = _POWER[0] < cores.cloud.power < _POWER[1]
     if not weakest < balance.trap < strongest:
         return "the cloud does not fit the stated trap, as in a box or with a wrong pixel size"
-    if not (abs(balance.stiffening) < _MOST_STIFFENING if rigid else parabolic):
+    # Noise alone may soften the pressure a little, but a 3D cloud is pointed as well.
+    softest = _MOST_STIFFENING * (0.6 if cores.cloud.power > 1 else 1)
+    stiff = -softest < balance.stiffening < _MOST_STIFFENING
+    if not (stiff if rigid else parabolic):
         return "the profile is not a 2D gas's in a harmonic trap, as in a 3D or a thick cloud"
     if cores.depth < _SHALLOWEST:
         return "the cores are not empty, as in a 3D cloud or with more blur than was stated"
