@@ -13,7 +13,7 @@ from bec_ray.latent.shots import LONGEST_GAP, left_out_note, whole_shots
 from bec_ray.latent.solitons import SolitonFlags, flag_solitons, winding
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from bec_ray.plots.style import Figure
 
 _PER_SHOT = ("mean", "sigma", "coherence", "winding", "setting")
 
@@ -71,6 +71,9 @@ class Encoding:
     def arrays(self) -> dict[str, np.ndarray]:
         """`latent`, and the other arrays by name."""
         return {name: getattr(self, name) for name in ("latent", *_PER_SHOT)}
+
+    def _repr_png_(self) -> bytes:
+        return self.plot()._repr_png_()
 
     def plot(self, title: str | None = None, flagged: np.ndarray | None = None) -> "Figure":
         """The latent's distribution at each setting, and each shot's against its coherence."""

@@ -1,11 +1,10 @@
 """The latents that `encode` gave."""
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from bec_ray.latent.encode import Encoding
 from bec_ray.plots.sine_gordon import titled_figure
-from bec_ray.plots.style import BLUE, VERMILION
+from bec_ray.plots.style import BLUE, VERMILION, Figure
 
 LATENT = "latent $z_a$"
 _MOST_POINTS = 20_000

@@ -1,11 +1,10 @@
 """An ensemble beside the thermal state that `infer` fitted to it."""
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from bec_ray.latent.inference.result import Inference
 from bec_ray.plots.sine_gordon import draw_band, titled_figure
-from bec_ray.plots.style import BLUE, GREY, ORANGE, VERMILION
+from bec_ray.plots.style import BLUE, GREY, ORANGE, VERMILION, Figure
 from bec_ray.sine_gordon import statistics
 
 

@@ -14,7 +14,7 @@ from bec_ray.sine_gordon.setting import Setting
 from bec_ray.sine_gordon.statistics import Estimate
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from bec_ray.plots.style import Figure
 
     from bec_ray.latent.drift import Drift
     from bec_ray.latent.model import LatentModel
@@ -108,6 +108,9 @@ class Inference:
             fit_noise_rad=self.fit_noise_rad.value,
         )
         return compare_drift(self.phase, theory, self.settings["psf_um"], model)
+
+    def _repr_png_(self) -> bytes:
+        return self.plot()._repr_png_()
 
     def plot(self, title: str | None = None) -> "Figure":
         """The shots beside the fitted state's, and how far each summary is from it."""

@@ -37,11 +37,6 @@ class Cloud:
         """M = e_cut − 1."""
         return self.expansion.order // 2 + 1
 
-    @property
-    def clarity(self) -> float:
-        """A top mode's occupation, over the noise in the density of a unit area."""
-        return float((self.occupation or 0) / np.sqrt(self.noise) / self.expansion.camera.pixel_x0)
-
 
 def find_cliff(image: np.ndarray, weights: np.ndarray | None, camera: Camera) -> Cloud | None:
     """Fit the centre, background, cutoff and the pixel size's last digits, if a cliff shows."""

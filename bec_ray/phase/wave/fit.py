@@ -28,9 +28,9 @@ from bec_ray.phase.wave.noise import Noise, measure_noise
 from bec_ray.phase.wave.noisy import NoisyFit, fit_noisy
 
 _SHARP = 300  # the least contrast of a cliff at which a residual can prove a field
-_LEAST_AGREEMENT = 0.6
-# χ² per degree of freedom. Through a blur, a field with most charges right may still fit badly.
-_WORST_MISFIT = {False: 1.6, True: 3.0}
+# Without and with hidden ripples. Through a blur, a field with most charges right may fit badly.
+_LEAST_AGREEMENT = {False: 0.8, True: 0.6}
+_WORST_MISFIT = {False: 1.3, True: 3.0}  # χ² per degree of freedom
 _LEAST_CLARITY = 4.0  # below it, independent searches agree on fields that are wrong
 _TOO_REGULAR = (
     "The cloud is too cold or too regular for the wave fit: fields with other charges may have "
@@ -135,14 +135,16 @@ class WaveFit:
 
     def estimate(self) -> Field:
         cloud, noise = self._faint
-        if cloud.clarity < _LEAST_CLARITY:
-            bearable = noise.share * cloud.clarity / _LEAST_CLARITY
+        # A top mode's occupation, over the noise in the atoms of a unit area.
+        clarity = (cloud.occupation or 0) / noise.typical**0.5 / self._camera.pixel_x0
+        if clarity < _LEAST_CLARITY:
+            bearable = noise.share * clarity / _LEAST_CLARITY
             raise UnexplainedError(
                 f"The noise is {noise.share:.0%} of the density, and this cloud's phase needs it "
                 f"under about {bearable:.0%}. Image more atoms, or with more light."
             )
         fit = fit_noisy(cloud, noise.profile(cloud.expansion, self._weights), self._seed)
-        if fit.agreement < _LEAST_AGREEMENT or fit.misfit > _WORST_MISFIT[fit.blurred]:
+        if fit.agreement < _LEAST_AGREEMENT[fit.blurred] or fit.misfit > _WORST_MISFIT[fit.blurred]:
             raise UnexplainedError(
                 f"No field explained the image: independent searches agree to {fit.agreement:.2f}, "
                 f"and the best leaves χ² = {fit.misfit:.1f} per degree of freedom. The image is "
@@ -152,7 +154,7 @@ class WaveFit:
             raise UnexplainedError(_TOO_REGULAR)
         agree = f"independent searches agree to {fit.agreement:.2f}"
         reason = f"{_explains(fit.cloud)} within its noise of {noise.share:.1%}, and {agree}."
-        if not fit.explains:
+        if fit.misfit > _WORST_MISFIT[False]:
             reason = (
                 f"The field is only rough: {agree}, and none explains the image (χ² = "
                 f"{fit.misfit:.1f} per degree of freedom). Go by each vortex's confidence."

@@ -15,7 +15,8 @@ class Noise:
     floor: float  # a: read noise, and the probe's photons
     slope: float  # b: the atoms' own noise, and the photons that they take
     mean: float  # over the cloud
-    share: float  # its root, over the density that a typical atom sees
+    typical: float  # where a typical atom is
+    share: float  # the root of that, over the density there
 
     def profile(self, expansion: Expansion, weights: np.ndarray | None) -> NoiseProfile:
         """The variance at the search's nodes, over its mean."""
@@ -42,7 +43,7 @@ def measure_noise(expansion: Expansion, weights: np.ndarray | None) -> Noise:
     left = 1 - expansion.y.q**2 @ (expansion.shells <= expansion.order) @ expansion.x.q.T**2
     use = (left > 0.05) & (True if weights is None else weights > 0)
     if use.sum() < 100:
-        return Noise(np.inf, 0, np.inf, np.inf)
+        return Noise(np.inf, 0, np.inf, np.inf, np.inf)
     # Noise in the fitted density is independent of the residual, and smoothing removes most.
     smooth = np.maximum(expansion.pixels(expansion.coefficients * (expansion.shells < 24)), 0)[use]
     squares = (residual**2 * (1 if weights is None else weights))[use] / left[use]
@@ -54,4 +55,5 @@ def measure_noise(expansion: Expansion, weights: np.ndarray | None) -> Noise:
     floor = max(floor, 0.02 * slope * usual, (_MODEL_ERROR * usual) ** 2)
     # The top shells are spread evenly over the cloud, whose mean density is half the usual one.
     mean = float(floor + slope * usual / 2)
-    return Noise(float(floor), float(slope), mean, float(np.sqrt(mean) / (usual + 1e-300)))
+    typical = float(floor + slope * usual)
+    return Noise(float(floor), float(slope), mean, typical, typical**0.5 / (usual + 1e-300))

@@ -32,10 +32,6 @@ class NoisyFit:
     iterations: int
     blurred: bool  # whether ripples were hidden, and had to be filled in
 
-    @property
-    def explains(self) -> bool:
-        return self.misfit < 1.3
-
 
 @dataclass(frozen=True)
 class Trial:
