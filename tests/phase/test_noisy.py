@@ -57,6 +57,11 @@ def test_masked_pixels_do_no_harm_in_noise(shoot):
     assert fidelity(bec_ray.reconstruct(image, pixel_x0=PIXEL).psi, psi) > 0.98
 
 
+def test_slightly_misstated_optics_still_give_the_field(shoot):
+    image, psi = shoot(Exposure(read_noise=0.02), Camera(PIXEL, 0.1))
+    assert fidelity(bec_ray.reconstruct(image, pixel_x0=PIXEL, psf_x0=0.09).psi, psi) > 0.95
+
+
 def test_a_clean_image_shows_whether_its_pixels_are_areas(shoot):
     image, psi = shoot(Exposure(), Camera(PIXEL, binned=True))
     result = bec_ray.reconstruct(image, pixel_x0=PIXEL)

@@ -13,9 +13,8 @@ from bec_ray.phase.flow.frame import Frame, resampler
 from bec_ray.phase.flow.signs import Signs, find_signs
 from bec_ray.phase.flow.velocity import Flow
 from bec_ray.phase.result import Reconstruction
-from bec_ray.phase.vortices import phase_gradient, vortex_table
+from bec_ray.phase.vortices import LEAST_CONFIDENCE, phase_gradient, vortex_table
 
-LEAST_CONFIDENCE = 0.8
 # The greatest roughness of a cold cloud falls with the noise on a core, which hides some of it.
 _NOISES, _ROUGHEST, _NOISIEST = (0.06, 0.12), (0.3, 0.19), 0.2
 

@@ -5,7 +5,7 @@ k + l ≤ 2(M − 1), where χₖ(x) = 2^¼ φₖ(√2 x). The modes with k + l 
 orthonormal over the pixels, in order of degree, keeps this true for any frame and any camera.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -83,6 +83,14 @@ class Expansion:
     def up_to(self, order: int) -> "Expansion":
         x, y = self.x.up_to(order), self.y.up_to(order)
         return Expansion(self.image, self.weights, self.camera, self.centre, order, x, y)
+
+    def inpainted(self, missing: np.ndarray) -> "Expansion":
+        """With the `missing` pixels drawn toward the fit. A few steps leave large holes smooth."""
+        filled = self
+        for _ in range(12):
+            model = filled.background + filled.pixels(filled.coefficients)
+            filled = replace(filled, image=np.where(missing, model, self.image))
+        return filled
 
     def pixels(self, coefficients: np.ndarray) -> np.ndarray:
         return np.asarray(self.y.q @ coefficients @ self.x.q.T)

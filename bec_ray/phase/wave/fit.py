@@ -28,7 +28,9 @@ from bec_ray.phase.wave.noise import Noise, measure_noise
 from bec_ray.phase.wave.noisy import NoisyFit, fit_noisy
 
 _SHARP = 300  # the least contrast of a cliff at which a residual can prove a field
-# Without and with hidden ripples. Through a blur, a field with most charges right may fit badly.
+# A field with most charges right may fit badly through a blur, or where the optics are slightly
+# misstated and all searches still find it. The second of each pair is for those cases.
+_UNANIMOUS = 0.98
 _LEAST_AGREEMENT = {False: 0.8, True: 0.6}
 _WORST_MISFIT = {False: 1.3, True: 3.0}  # χ² per degree of freedom
 _LEAST_CLARITY = 4.0  # below it, independent searches agree on fields that are wrong
@@ -130,6 +132,8 @@ class WaveFit:
         if self._refusal is not None:
             raise self._refusal
         wide = survey(self._usable, self._camera, self._cliff)
+        if self._weights is not None:
+            wide = wide.inpainted(self._weights == 0)
         noise = measure_noise(wide, self._weights)
         return find_faint_cliff(wide, noise.mean, self._cliff), noise
 
@@ -144,7 +148,8 @@ class WaveFit:
                 f"under about {bearable:.0%}. Image more atoms, or with more light."
             )
         fit = fit_noisy(cloud, noise.profile(cloud.expansion, self._weights), self._seed)
-        if fit.agreement < _LEAST_AGREEMENT[fit.blurred] or fit.misfit > _WORST_MISFIT[fit.blurred]:
+        lenient = fit.blurred or fit.agreement > _UNANIMOUS
+        if fit.agreement < _LEAST_AGREEMENT[lenient] or fit.misfit > _WORST_MISFIT[lenient]:
             raise UnexplainedError(
                 f"No field explained the image: independent searches agree to {fit.agreement:.2f}, "
                 f"and the best leaves χ² = {fit.misfit:.1f} per degree of freedom. The image is "
