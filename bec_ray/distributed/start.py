@@ -37,6 +37,8 @@ _UNLESS_SET = {
     "WANDB_ERROR_REPORTING": "false",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one per process, because Ray caches it
 }
+# Or a thread that outlives the session, as Serve's do, would start a second Ray, unconfined.
+_NO_AUTO_START = {"RAY_ENABLE_AUTO_CONNECT": "0"}
 _STORE_SHARE = 0.2  # of the memory. Tasks write their own rows, so little passes through Ray.
 _LONGEST_TEMP = 25  # a node adds up to 80 bytes, and a socket's path may have 107
 
@@ -113,7 +115,7 @@ def ray_node(
         )
         # Ray would look for its own address by opening a socket toward a public name server.
         own_ip = mock.patch("ray._private.services.get_node_ip_address", return_value=ip)
-        with _private_home(stack), own_ip:
+        with _private_home(stack), own_ip, _starting():
             node = WithRealHome(parameters, head=not head)
         stack.callback(node.kill_all_processes, check_alive=False, allow_graceful=True, wait=True)
         _unwind_on_sigterm()
@@ -137,7 +139,8 @@ def own_cause(error: BaseException) -> BaseException:
 
 
 def _join(stack: ExitStack, address: str) -> None:
-    import ray
+    with mock.patch.dict(os.environ, _NO_AUTO_START):
+        import ray
 
     stack.callback(ray.shutdown)
     try:
@@ -148,12 +151,12 @@ def _join(stack: ExitStack, address: str) -> None:
 
 
 def _embed(stack: ExitStack, cpus: int | None, gpus: int | None, logs: bool) -> None:
-    _confine(stack, True, {"RAY_TMPDIR": _short_temp()})
+    _confine(stack, True, {"RAY_TMPDIR": _short_temp()} | _NO_AUTO_START)
     import ray
 
     real_home, private_home = _real_home(), _private_home(stack)
     stack.callback(ray.shutdown)
-    with private_home:
+    with private_home, _starting():
         ray.init(
             "local",
             num_gpus=gpus,
@@ -163,6 +166,17 @@ def _embed(stack: ExitStack, cpus: int | None, gpus: int | None, logs: bool) -> 
             runtime_env={"env_vars": real_home},
             **_resources(cpus, "_memory"),
         )
+
+
+@contextmanager
+def _starting() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Ray raises the base class when one of its processes is late
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        raise BecRayError(
+            f"Ray did not start: {cause}. If the machine is overloaded, try again when it is not."
+        ) from error
 
 
 def _confine(stack: ExitStack, loopback: bool, more: dict[str, str]) -> dict[str, str]:

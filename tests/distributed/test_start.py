@@ -65,3 +65,14 @@ def test_a_ray_imported_too_early_is_not_started():
     )
     errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     assert "imported before bec-ray could confine it" in errors
+
+
+def test_a_call_after_the_session_cannot_start_a_second_ray():
+    program = (
+        "from contextlib import ExitStack; from bec_ray.distributed import start\n"
+        "start._private_home = lambda _: exit()  # just before Ray would start\n"
+        "try: start._embed(ExitStack(), 1, 0, False)\n"
+        "finally: import ray; print(ray._private.auto_init_hook.enable_auto_connect)"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.strip() == "False", done.stderr
