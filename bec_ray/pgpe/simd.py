@@ -97,7 +97,9 @@ def _tile(_: Any, out: Any, a: Any, b: Any, row: Any, column: Any, depth: Any, s
     return types.void(out, a, b, types.intp, types.intp, types.intp, types.intp), generate
 
 
-@njit(nogil=True, cache=True)
+# Nothing is allocated here or in the transforms. Without `_nrt=False`, counting references to
+# their arrays would take half of a small transform's time.
+@njit(nogil=True, cache=True, _nrt=False)
 def multiply(
     out: np.ndarray,
     a: np.ndarray,

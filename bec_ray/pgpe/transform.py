@@ -66,7 +66,7 @@ def unpack(blocks: np.ndarray, count: int) -> np.ndarray:
     return modes
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True, _nrt=False)
 def to_grid(t: Transform, blocks: np.ndarray) -> None:
     """Fill t.grid[q] with the part of the field that has parity q."""
     _, nodes, width = t.grid.shape
@@ -76,7 +76,7 @@ def to_grid(t: Transform, blocks: np.ndarray) -> None:
         multiply(t.grid[q], t.y_out[q // 2], t.lines, nodes, side, width, 0, 0)
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True, _nrt=False)
 def from_grid(t: Transform, blocks: np.ndarray) -> None:
     """The transpose of `to_grid`. The caller must mask what lies above the cutoff."""
     _, nodes, width = t.grid.shape

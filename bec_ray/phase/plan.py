@@ -110,6 +110,10 @@ class Outcome:
     fidelity: float
 
     @property
+    def level(self) -> int:
+        return ("places" in self.recovered) + ("charges" in self.recovered)
+
+    @property
     def recovered(self) -> str:
         if not min(self.counts.recall, self.counts.precision) >= _GOOD:
             return "phase" if self.fidelity >= 0.9 else "nothing"
@@ -132,10 +136,11 @@ def plan(config: PlanConfig, gas: str) -> Iterator[Outcome]:
     """Try the lab's imaging, then ever better, until the charges are recovered.
 
     The optics are improved first, in steps of two. At each step the signal is raised only if a
-    noiseless image would do, which shows whether the optics or the noise is in the way.
+    noiseless image would give more, which shows whether the optics or the noise is in the way.
     """
     scenes, own = _scenes(config, gas), config.camera
     exposure = config.imaging(float(np.mean([scene.rho_0 for scene in scenes])))
+    reached = 0
     for halvings in range(
         max(math.ceil(math.log2(max(own.pixel_x0, own.psf_x0) / _FINE_X0)), 0) + 1
     ):
@@ -147,18 +152,17 @@ def plan(config: PlanConfig, gas: str) -> Iterator[Outcome]:
             brighter = replace(exposure, atoms=atoms, photons=photons)
             return Outcome(gas, camera, signal, brighter, *_score(scenes, camera, brighter, config))
 
-        yield (first := attempt(1))
-        if "charges" in first.recovered:
-            return
-        if "charges" not in (best := attempt(10**5)).recovered:
+        yield (outcome := attempt(1))
+        reached = max(reached, outcome.level)
+        if reached < 2 and (best := attempt(10**5)).level <= reached:
             yield best
-            continue
-        for signal in (10, 100, 1000, 10**4):
-            yield (outcome := attempt(signal))
-            if "charges" in outcome.recovered:
-                return
-        yield best
-        return
+        elif reached < 2:
+            for signal in (10, 100, 1000, 10**4, 10**5):
+                yield (outcome := attempt(signal) if signal < best.signal else best)
+                if (reached := outcome.level) >= best.level:
+                    break
+        if reached == 2:
+            return
 
 
 def _scenes(config: PlanConfig, gas: str) -> list[_Scene]:
