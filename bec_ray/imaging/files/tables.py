@@ -48,7 +48,8 @@ def table_contents(table: pa.Table, labels: str | None, *, named: bool = True) -
 
     Where most names differ in a number alone, as phase_0, phase_1, … do, those are the pixels.
     """
-    patterns = [_NUMBER.sub("#", name) for name in table.column_names]
+    names = table.column_names
+    patterns = [_NUMBER.sub("#", name) for name in names]
     usual, count = Counter(patterns).most_common(1)[0]
     by_name = named and "#" in usual and 2 * count > len(patterns)
     pixels = [
@@ -58,13 +59,13 @@ def table_contents(table: pa.Table, labels: str | None, *, named: bool = True) -
     ]
     if not pixels or any(is_text(table[number]) for number in pixels):
         raise InputError("its columns hold text where numbers are needed. Save the numbers alone.")
-    if by_name and all(re.fullmatch(r"[^\d-]*\d+", table.column_names[n]) for n in pixels):
-        pixels.sort(key=lambda n: int(re.sub(r"\D", "", table.column_names[n])))  # x9 before x10
+    if by_name and all(re.fullmatch(r"[^\d-]*\d+", names[n]) for n in pixels):
+        pixels.sort(key=lambda n: int(re.sub(r"\D", "", names[n])))  # x9 before x10
     values = np.stack([table[n].cast("float64", safe=False).to_numpy() for n in pixels], axis=1)
     if labels is not None:
         indexed = labels in ("column", "both") and pixels[0] == 0
     else:
-        called_so = named and _INDEX_NAMES.fullmatch(table.column_names[pixels[0]])
+        called_so = named and _INDEX_NAMES.fullmatch(names[pixels[0]])
         indexed = pixels[0] == 0 and bool(called_so or starts_with_axis(values.T))
     others = sorted(set(range(table.num_columns)) - set(pixels[indexed:]))
     contents = Contents(columns=_columns(table.select(others)) if named else {})
