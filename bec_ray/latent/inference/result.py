@@ -14,10 +14,9 @@ from bec_ray.sine_gordon.setting import Setting
 from bec_ray.sine_gordon.statistics import Estimate
 
 if TYPE_CHECKING:
-    from bec_ray.plots.style import Figure
-
     from bec_ray.latent.drift import Drift
     from bec_ray.latent.model import LatentModel
+    from bec_ray.plots.style import Figure
 
 Verdict = Literal["thermal", "not thermal", "undetermined"]
 LEVEL = 0.01  # the p-value under which the verdict is "not thermal"
