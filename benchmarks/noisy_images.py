@@ -82,7 +82,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset")
     parser.add_argument("--energy", type=float, nargs="+", default=[23, 15, 17, 32])
-    parser.add_argument("--images", type=int, nargs="+", default=[16, 5], help="the last repeats")
+    parser.add_argument("--images", type=int, nargs="+", default=[16, 4], help="the last repeats")
     parser.add_argument("--method", nargs="+", default=["limit", "auto", "networks"])
     parser.add_argument("--rows", type=int, nargs="+", default=range(len(ROWS)), help="from 0")
     options = parser.parse_args()

@@ -14,6 +14,7 @@ from bec_ray.pgpe.states import ground_state, perturbed_state
 
 # The rule allows up to 10 atoms in a top mode. The margin covers a pilot run's sampling error.
 _TOP_OCCUPATION = 9.5
+_CLOSE_CALL = 0.07  # a short pilot scatters by about this share
 
 
 def sample_trajectories(
@@ -58,8 +59,8 @@ def check_above_ground(energy: float, c_nl: float) -> float:
 def choose_cutoff(*, energy: float, c_nl: float, atoms: float) -> int:
     """The lowest cutoff at which a top mode holds under 10 atoms in equilibrium.
 
-    A classical field needs at least 1 there. Occupations come from pilot runs of 16 trap periods
-    with a fixed seed, so the choice depends on the arguments alone.
+    A classical field needs at least 1 there. Occupations come from pilot runs of 16 trap periods,
+    or 60 for a close call, with a fixed seed, so the choice depends on the arguments alone.
     """
     check_number("atoms", atoms, above=0)
     check_above_ground(energy, check_number("c_nl", c_nl, at_least=0))
@@ -71,6 +72,8 @@ def choose_cutoff(*, energy: float, c_nl: float, atoms: float) -> int:
         except InputError:  # too few modes to hold this energy
             return math.inf
         pilot = sample_trajectories(start, np.linspace(6, 16, 41).tolist(), c_nl=c_nl)
+        if abs(top_occupation(pilot, atoms=atoms) / _TOP_OCCUPATION - 1) < _CLOSE_CALL:
+            pilot = sample_trajectories(pilot[-1], np.linspace(4, 44, 161).tolist(), c_nl=c_nl)
         return top_occupation(pilot, atoms=atoms)
 
     crowded, sparse = 1, MAX_E_CUT + 1
