@@ -15,7 +15,8 @@ def test_cores_have_sub_pixel_positions_and_the_stated_sign():
 
 
 def test_windings_in_the_empty_region_are_left_out(thermal_modes):
-    psi = pgpe.render(thermal_modes[0])
+    rounding = np.random.default_rng(0).normal(0, 1e-9, (256, 512)).view(complex)
+    psi = pgpe.render(thermal_modes[0]) + rounding  # which winds at random outside the cloud
     everywhere = find_vortices(psi)
 
     def radii(table):
