@@ -114,6 +114,7 @@ def ray_node(
             **_resources(cpus, "memory"),
         )
         # Ray would look for its own address by opening a socket toward a public name server.
+        # Beyond loopback, one of its child processes still does.
         own_ip = mock.patch("ray._private.services.get_node_ip_address", return_value=ip)
         with _private_home(stack), own_ip, _starting():
             node = WithRealHome(parameters, head=not head)
