@@ -84,6 +84,12 @@ class Expansion:
         x, y = self.x.up_to(order), self.y.up_to(order)
         return Expansion(self.image, self.weights, self.camera, self.centre, order, x, y)
 
+    def moved(self, x: float, y: float, more_shells: int = 0) -> "Expansion":
+        """About a centre that is (x, y) oscillator lengths away."""
+        (column, row), pixel_x0 = self.centre, self.camera.pixel_x0
+        centre = float(column + x / pixel_x0), float(row + y / pixel_x0)
+        return expand(self.image, self.weights, self.camera, centre, self.order + more_shells)
+
     def inpainted(self, missing: np.ndarray) -> "Expansion":
         """With the `missing` pixels drawn toward the fit. A few steps leave large holes smooth."""
         filled = self

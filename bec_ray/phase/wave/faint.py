@@ -7,7 +7,7 @@ top modes' occupation squared. The centre, the cutoff and the height are fitted 
 import numpy as np
 
 from bec_ray.phase.wave.cutoff import Cloud, UnexplainedError
-from bec_ray.phase.wave.expansion import Expansion, expand
+from bec_ray.phase.wave.expansion import Expansion
 from bec_ray.phase.wave.prior import thermal_densities
 
 _RAMP = 14  # shells; lower ones depend on the condensate
@@ -75,19 +75,13 @@ def _fit_ramp(expansion: Expansion, noise: float) -> tuple[Expansion, int]:
     for offsets in (np.linspace(-0.48, 0.48, 17), np.linspace(-0.05, 0.05, 9)):
         costs = ramp.costs(_shifted_powers(expansion, offsets))
         y, x, _, choice = np.unravel_index(costs.argmin(), costs.shape)
-        expansion = _moved(expansion, offsets[x], offsets[y])
+        expansion = expansion.moved(offsets[x], offsets[y])
     return expansion, int(ramp.counts[choice])
-
-
-def _moved(expansion: Expansion, x: float, y: float) -> Expansion:
-    (column, row), camera = expansion.centre, expansion.camera
-    centre = float(column + x / camera.pixel_x0), float(row + y / camera.pixel_x0)
-    return expand(expansion.image, None, camera, centre, expansion.order)
 
 
 def _shifted_powers(expansion: Expansion, offsets: np.ndarray) -> np.ndarray:
     """The power in each shell about every centre of a grid: (y offsets, x offsets, shells)."""
-    moved = [_moved(expansion, offset, offset) for offset in offsets]
+    moved = [expansion.moved(offset, offset) for offset in offsets]
     image = (expansion.image - expansion.background).astype(np.float32)
     across = np.array([other.x.q for other in moved], np.float32)
     rows = (other.y.q.T.astype(np.float32) @ image @ across for other in moved)

@@ -10,7 +10,6 @@ import numpy as np
 
 from bec_ray.pgpe.basis import hermite_functions, mode_energies, mode_mask, quadrature
 from bec_ray.phase.wave.cutoff import Cloud
-from bec_ray.phase.wave.expansion import expand
 from bec_ray.phase.wave.likelihood import Likelihood
 from bec_ray.phase.wave.replicas import STEP, align, find_consensus, overlap, time_average
 from bec_ray.phase.wave.search import NoiseProfile, Search
@@ -98,10 +97,9 @@ def polish(cloud: Cloud, guess: np.ndarray, iterations: int) -> Trial:
 
 
 def _retry(trial: Trial, shift: np.ndarray, more: int, profile: NoiseProfile) -> Trial:
-    old = trial.cloud.expansion
-    column, row = np.array(old.centre) + shift / old.camera.pixel_x0
-    new = expand(old.image, None, old.camera, (float(column), float(row)), old.order + 2 * more)
-    cloud = replace(trial.cloud, expansion=new)
+    cloud = replace(
+        trial.cloud, expansion=trial.cloud.expansion.moved(shift[0], shift[1], 2 * more)
+    )
     return relax(cloud, _carry(trial.modes, trial.cloud, cloud), profile)
 
 
