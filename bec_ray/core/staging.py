@@ -7,11 +7,13 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from bec_ray.core.errors import InputError, StorageError
 
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 STAGE_PREFIX = ".staged-"
+Target = str | Path | BinaryIO
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
@@ -50,6 +52,16 @@ def staged(path: str | Path, *, overwrite: bool = False) -> Iterator[Path]:
             if replaced.exists() and not path.exists():  # interrupted between the two renames
                 replaced.rename(path)
             shutil.rmtree(stage, ignore_errors=True)
+
+
+@contextmanager
+def staged_file(target: Target, *, overwrite: bool = False) -> Iterator[BinaryIO]:
+    """A `staged` file, open for writing. A target that is already open is yielded as it is."""
+    if isinstance(target, str | os.PathLike):
+        with staged(target, overwrite=overwrite) as draft, draft.open("wb") as file:
+            yield file
+    else:
+        yield target
 
 
 @contextmanager

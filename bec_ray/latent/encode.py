@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bec_ray.core.errors import InputError
+from bec_ray.core.staging import Target
 from bec_ray.latent.model import LatentModel, load_model
 from bec_ray.latent.saving import save_result
 from bec_ray.latent.shots import LONGEST_GAP, left_out_note, whole_shots
@@ -81,7 +82,7 @@ class Encoding:
 
         return plot_encoding(self, title, flagged)
 
-    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+    def save(self, path: Target, *, overwrite: bool = False) -> None:
         """Write `arrays` to an .npz file."""
         details = {"model": self.model.name, "settings": self.settings, "notes": self.notes}
         save_result(path, "encoding", self.arrays(), details, overwrite)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from bec_ray.core.errors import InputError
 from bec_ray.core.formats import make_header, parse_header
-from bec_ray.core.staging import staged
+from bec_ray.core.staging import Target, staged_file
 from bec_ray.phase.vortices import vortex_table
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class Reconstruction:
 
         return plot_reconstruction(self, title)
 
-    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+    def save(self, path: Target, *, overwrite: bool = False) -> None:
         """Write an .npz file, with `vortices` as a structured array. `load` reads it back."""
         names = self.vortices.column_names
         contents: dict[str, Any] = {name: getattr(self, name) for name in _ARRAYS} | {
@@ -92,7 +92,7 @@ class Reconstruction:
                 _KIND, note=CHARGE_NOTE, **{name: getattr(self, name) for name in _IN_HEADER}
             ),
         }
-        with staged(path, overwrite=overwrite) as draft, zipfile.ZipFile(draft, "w") as archive:
+        with staged_file(path, overwrite=overwrite) as file, zipfile.ZipFile(file, "w") as archive:
             for name, value in contents.items():
                 # Only the zeros or NaNs around a small cloud repay the time to compress them.
                 empty = name in _ARRAYS[1:] and not abs(self.psi[0, 0] + self.psi[-1, -1]) > 0

@@ -3,11 +3,9 @@
 import base64
 import io
 import logging
-import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bec_ray.core.errors import BecRayError, InputError, LimitError
@@ -21,7 +19,7 @@ if TYPE_CHECKING:
 
 class Result(NamedTuple):
     values: dict[str, Any]  # for JSON
-    save: Callable[[Path], None]
+    save: Callable[[io.BytesIO], None]
     plot: Callable[[], "Figure"]
 
 
@@ -72,10 +70,9 @@ class Route(ABC):
 
 
 def _as_file(result: Result, wanted: str) -> bytes:
+    file = io.BytesIO()
     if wanted == "png":
-        picture = io.BytesIO()
-        result.plot().savefig(picture, format="png", pil_kwargs={"compress_level": 2})
-        return picture.getvalue()
-    with tempfile.TemporaryDirectory(prefix="bec-ray-") as folder:
-        result.save(path := Path(folder, "result.npz"))
-        return path.read_bytes()
+        result.plot().savefig(file, format="png", pil_kwargs={"compress_level": 2})
+    else:
+        result.save(file)
+    return file.getvalue()

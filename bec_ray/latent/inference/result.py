@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from bec_ray.core.errors import InputError
+from bec_ray.core.staging import Target
 from bec_ray.latent.inference.significance import DRAWS
 from bec_ray.latent.saving import save_result
 from bec_ray.sine_gordon.setting import Setting
@@ -117,7 +118,7 @@ class Inference:
 
         return plot_inference(self, title)
 
-    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+    def save(self, path: Target, *, overwrite: bool = False) -> None:
         """Write an .npz file: each estimate as [value, low, high], and `to_dict` in `header`."""
         details = self.to_dict()
         arrays = {name: list(details[name].values()) for name in ESTIMATES}
