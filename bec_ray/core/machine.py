@@ -16,6 +16,15 @@ def granted_memory() -> int | None:
     return mebibytes * 2**20 or None
 
 
+def reuse_memory() -> None:
+    """Have this process keep the image-sized blocks that it frees, up to 60 MB.
+
+    glibc otherwise returns each to the system, and faults it in again for the next image. It
+    raises its thresholds to the largest block that it has freed, so one is freed here.
+    """
+    bytes(30 * 2**20)
+
+
 def _slurm(name: str) -> int:
     value = os.environ.get(f"SLURM_{name}", "")
     return int(value) if value.isdecimal() else 0
