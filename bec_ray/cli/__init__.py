@@ -1,5 +1,7 @@
 """The `bec-ray` command: argument parsing and printing, nothing else."""
 
+import atexit
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -9,6 +11,7 @@ import typer
 
 from bec_ray.cli import commands
 from bec_ray.core.errors import BecRayError
+from bec_ray.core.machine import reuse_memory
 
 
 def build_app(package: ModuleType = commands) -> typer.Typer:
@@ -32,6 +35,11 @@ def build_app(package: ModuleType = commands) -> typer.Typer:
 
 
 def main() -> None:
+    reuse_memory()
+    # Imports make a million objects that live to the end. Looking through them for garbage, as
+    # they come and again at exit, would take a quarter of a short command's time.
+    gc.set_threshold(50_000, 10, 10)
+    atexit.register(gc.freeze)
     run_plainly(build_app())
 
 
