@@ -26,7 +26,7 @@ def is_dataset(path: str | Path) -> bool:
 
 
 def dataset_files(path: str | Path) -> list[Path]:
-    return sorted(Path(path).glob("*.parquet"))
+    return sorted(Path(path).glob("part-*.parquet"))  # not the ._part files that macOS adds
 
 
 def read_manifest(path: str | Path, kind: str | None = None) -> dict[str, Any]:
@@ -45,7 +45,13 @@ def read_dataset(
     """A whole dataset in memory, in the order of its `row` column."""
     read_manifest(path, kind)
     wanted = None if columns is None else list(dict.fromkeys(["row", *columns]))
-    return pq.read_table(dataset_files(path), columns=wanted).sort_by("row")
+    return read_rows(dataset_files(path), columns=wanted)
+
+
+def read_rows(files: Sequence[Path], **options: Any) -> pa.Table:
+    """Some of a dataset's files, in the order of `row`. `options` go to `pq.read_table`."""
+    # By default Arrow would take a folder such as energy=23, anywhere on the path, for a column.
+    return pq.read_table(list(files), partitioning=None, **options).sort_by("row")
 
 
 def check_destination(path: str | Path, overwrite: bool) -> None:

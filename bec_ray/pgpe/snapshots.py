@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from bec_ray.core.datasets import (
     dataset_files,
     from_list_column,
     read_dataset,
     read_manifest,
+    read_rows,
     to_list_column,
 )
 from bec_ray.core.errors import InputError
@@ -67,7 +67,7 @@ def read_snapshots(path: str | Path) -> list[Snapshot]:
 def read_ensemble(path: str | Path, energy: float, limit: int | None = None) -> np.ndarray:
     """The amplitudes of a dataset's first `limit` rows at one energy, shape (rows, M, M)."""
     read_manifest(path, KIND)
-    tables = (pq.read_table(f, filters=[("energy", "=", energy)]) for f in dataset_files(path))
+    tables = (read_rows([f], filters=[("energy", "=", energy)]) for f in dataset_files(path))
     rows = [s.modes for s in islice((s for t in tables for s in from_table(t)), limit)]
     if not rows:
         raise InputError(f"{path} has no rows at energy {energy:g}. Choose one that it holds.")

@@ -35,6 +35,13 @@ def test_a_dataset_reads_back_in_row_order_and_is_replaced_only_on_request(tmp_p
     assert values.tolist() == [[1, 2], [3, 4]]
 
 
+def test_neither_a_folders_name_nor_a_copy_from_a_mac_changes_a_dataset(tmp_path):
+    path = tmp_path / "v=23" / "data"
+    datasets.write_dataset(path, "toy", {}, TABLE)
+    (path / "._part-000000.parquet").write_bytes(b"\0\5\x16\7")
+    assert datasets.read_dataset(path).to_pylist() == TABLE.to_pylist()[::-1]
+
+
 def test_overwrite_never_replaces_a_folder_of_other_files(tmp_path):
     (tmp_path / "thesis.tex").write_text("mine")
     with pytest.raises(InputError, match="is not a dataset"):
