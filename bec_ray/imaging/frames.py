@@ -95,6 +95,8 @@ def load_array(stored: Stored, lab: Lab, limit: int) -> np.ndarray:
     values = np.asarray(stored.load())
     if values.dtype.kind == "c":
         raise InputError("it is complex. Save the density, abs(psi)**2.")
+    if lab.channel and not lab.stack and values.ndim == 3 and len(values) in (3, 4):
+        values = np.moveaxis(values, 0, 2) if values.shape[2] > 4 else values  # planar colour
     photo = values.ndim == 3 and values.shape[2] in (3, 4) and min(values.shape[:2]) > 4
     if (stored.colour and not lab.frames) or (photo and lab.channel):
         return _one_channel(values, lab.channel)

@@ -1,6 +1,7 @@
 """What a lab states once: its camera, its trap, and how its files are laid out."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,10 +12,10 @@ from bec_ray.core.units import find_species
 
 CHANNELS = ("red", "green", "blue")
 _LABELS = ("none", "column", "row", "both")
-# Keys that state one quantity in different ways. Overriding one sets the others aside.
+# The ways to state the pixel size, and the blur. Overriding one way sets the others aside.
 _ALTERNATIVES = (
-    ("pixel_x0", "pixel_um", "camera_pixel_um", "magnification"),
-    ("psf_x0", "psf_um"),
+    ({"pixel_x0"}, {"pixel_um"}, {"camera_pixel_um", "magnification"}),
+    ({"psf_x0"}, {"psf_um"}),
 )
 
 
@@ -77,15 +78,21 @@ class Lab(Config):
             )
 
     @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> Self:
+        """`roi` may be text, as its flag is."""
+        roi = {"roi": parse_roi(values["roi"])} if isinstance(values.get("roi"), str) else {}
+        return super().from_dict({**values, **roi})
+
+    @classmethod
     def of(cls, lab: "Lab | str | Path | None" = None, **overrides: Any) -> Self:
         """A lab, its TOML file or the defaults, under the overrides that are not None."""
         values = (lab if isinstance(lab, Lab) else cls.load(lab)).to_dict() if lab else {}
         if isinstance(lab, str | Path) and values.get("references"):
             values["references"] = str(Path(lab).absolute().parent / values["references"])
         given = {key: value for key, value in overrides.items() if value is not None}
-        for keys in _ALTERNATIVES:
-            if given.keys() & keys[:2]:
-                values |= dict.fromkeys(keys)
+        for ways in _ALTERNATIVES:
+            if any(way & given.keys() for way in ways):
+                values |= {key: None for way in ways if not way & given.keys() for key in way}
         if isinstance(given.get("references"), Path):
             given["references"] = str(given["references"].absolute())
         if "roi" in given:

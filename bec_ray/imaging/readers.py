@@ -10,7 +10,7 @@ import numpy as np
 
 from bec_ray.core.errors import InputError, LimitError, check_integer
 from bec_ray.imaging.absorption import absorb, contradiction
-from bec_ray.imaging.files import SUFFIXES, File, name_of, open_file
+from bec_ray.imaging.files import SUFFIXES, File, name_of, open_file, stamp_of
 from bec_ray.imaging.files.contents import Contents, Scalar, describe
 from bec_ray.imaging.folders import files_in
 from bec_ray.imaging.frames import (
@@ -137,8 +137,7 @@ def _read_frames(file: File, lab: Lab, index: int | None, limit: int) -> tuple[F
     if index is None:
         arrays, contents = _load(file, replace(lab, stack=False), limit)
     else:
-        stamp = Path(file).stat().st_mtime_ns if isinstance(file, str | Path) else None
-        stacks, contents = _load_stack(file, replace(lab, stack=True), limit, stamp)
+        stacks, contents = _load_stack(file, replace(lab, stack=True), limit, stamp_of(file))
         stacks = {role: s if s.ndim > 2 else s[None] for role, s in stacks.items()}
         index = check_integer("index", index, at_most=min(map(len, stacks.values())) - 1)
         arrays = {role: stack[index] for role, stack in stacks.items()}
@@ -155,7 +154,7 @@ def _load(file: File, lab: Lab, limit: int) -> tuple[Frames, Contents]:
 
 
 @lru_cache(maxsize=3)  # a batch asks for a stack's shots one by one, from up to three files
-def _load_stack(file: File, lab: Lab, limit: int, _stamp: int | None) -> tuple[Frames, Contents]:
+def _load_stack(file: File, lab: Lab, limit: int, _stamp: object) -> tuple[Frames, Contents]:
     return _load(file, lab, limit)
 
 
@@ -182,11 +181,16 @@ def _density(frames: Frames, lab: Lab, told: bool) -> tuple[np.ndarray, str, dic
     return image, COLUMN if lab.calibrated else OPTICAL, masked
 
 
-@lru_cache(maxsize=1)
 def _references(path: str, lab: Lab) -> np.ndarray:
     """Probe frames from a file or a folder: lone frames, stacks of them, or raw shots' own."""
+    files = files_in([Path(path)], SUFFIXES)
+    return _load_references(tuple((file, stamp_of(file)) for file in files), lab)
+
+
+@lru_cache(maxsize=1)  # every shot of a batch needs the same ones
+def _load_references(files: tuple[tuple[Path, object], ...], lab: Lab) -> np.ndarray:
     frames: list[np.ndarray] = []
-    for file in files_in([Path(path)], SUFFIXES):
+    for file, _ in files:
         arrays = _load(file, lab, MAX_VALUES)[0]
         values = arrays.get("probe", arrays.get(IMAGE, np.empty(0)))
         shot = split_cube(values, lab.frames) if values.ndim == 3 and 3 in values.shape else None
@@ -194,5 +198,5 @@ def _references(path: str, lab: Lab) -> np.ndarray:
             values = shot["probe"]
         frames += list(values) if values.ndim == 3 else [values]
     if len({frame.shape for frame in frames}) > 1:
-        raise InputError(f"the reference frames in {path} differ in shape.")
+        raise InputError(f"the reference frames in {lab.references} differ in shape.")
     return np.array(frames, float)

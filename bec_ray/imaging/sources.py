@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bec_ray.core.errors import InputError
-from bec_ray.imaging.files import SUFFIXES
+from bec_ray.imaging.files import SUFFIXES, stamp_of
 from bec_ray.imaging.folders import Source, files_in, group_frames
 from bec_ray.imaging.frames import IMAGE, split_role
 from bec_ray.imaging.lab import Lab
@@ -15,6 +15,10 @@ from bec_ray.imaging.readers import AS_STORED, Shot, count_shots, read_shot
 POLL_S = 0.25
 QUIET_S = 1.0  # a file that has not changed for so long is tried
 PATIENCE_S = 30.0  # and one that is still unreadable after so long is reported
+
+# Shots that `watch_sources` read to see that they are whole, until its caller asks for them.
+_checked: dict[tuple[object, int | None, Lab], Shot] = {}
+_HELD_BYTES = 2**28  # the rest of a larger backlog is read again
 
 
 def find_sources(inputs: Sequence[Path], lab: Lab) -> list[Source]:
@@ -25,6 +29,8 @@ def find_sources(inputs: Sequence[Path], lab: Lab) -> list[Source]:
 def read_source(source: Source, lab: Lab) -> Shot:
     if source.problem:
         raise InputError(source.problem)
+    if shot := _checked.pop((source.files, source.index, lab), None):
+        return shot
     files = dict(source.files)
     # A list has its order checked against the frames, as a cube has.
     assumed = lab.triples and not lab.frames
@@ -54,7 +60,7 @@ def watch_sources(inputs: Sequence[Path], lab: Lab) -> Iterator[list[Source]]:
     while True:
         ready = []
         for source in group_frames(files_in(inputs, SUFFIXES, may_be_empty=True), lab):
-            stamp, now = _stamp(source), time.monotonic()
+            stamp, now = list(map(stamp_of, source.paths)), time.monotonic()
             if source not in changed or changed[source][0] != stamp:
                 changed[source] = stamp, now
             quiet = now - changed[source][1]
@@ -64,22 +70,21 @@ def watch_sources(inputs: Sequence[Path], lab: Lab) -> Iterator[list[Source]]:
             if quiet > PATIENCE_S or _is_whole(shots[-1], lab):
                 handled[source] = stamp
                 ready += shots
-        yield ready
+        try:
+            yield ready
+        finally:
+            _checked.clear()
         time.sleep(POLL_S)
-
-
-def _stamp(source: Source) -> object:
-    try:
-        return [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, source.paths)]
-    except OSError:  # renamed since the folder was listed
-        return None
 
 
 def _is_whole(source: Source, lab: Lab) -> bool:
     try:
-        unit = read_source(source, lab).unit
+        shot = read_source(source, lab)
     except InputError:
         return False
     # A file that is named as a raw frame may have fellows yet to come.
-    few = len(source.files) == 2 or unit == AS_STORED
-    return lab.triples or not (few and split_role(source.path.stem)[1])
+    few = len(source.files) == 2 or shot.unit == AS_STORED
+    whole = lab.triples or not (few and split_role(source.path.stem)[1])
+    if whole and sum(held.image.nbytes for held in _checked.values()) < _HELD_BYTES:
+        _checked[source.files, source.index, lab] = shot
+    return whole

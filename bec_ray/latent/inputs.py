@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from bec_ray.core.datasets import is_dataset, read_manifest
 from bec_ray.core.errors import InputError, LimitError, check_number
+from bec_ray.core.tables import printable
 from bec_ray.imaging.files import SUFFIXES
 from bec_ray.imaging.folders import files_in
 from bec_ray.latent.arrays import MAX_SHOTS, PhaseArrays, read_phase_file
@@ -126,13 +127,14 @@ def _settings(
 ) -> tuple[np.ndarray, list[str]]:
     column = group_by or default
     if group_by == "file" or (group_by is None and column not in table.column_names):
-        return np.zeros(shots, np.int64), [str(path)]
+        return np.zeros(shots, np.int64), [printable(str(path))]
     usable = [field.name for field in table.schema if not pa.types.is_nested(field.type)]
     if column not in usable:
         raise InputError(f"{path} has no column {column!r}. Use: {', '.join(['file', *usable])}.")
-    values, setting = np.unique(table[column].to_numpy(), return_inverse=True)
-    labels = [f"{value:g}" if isinstance(value, np.number) else value for value in values]
-    return setting, [f"{path}, {column} {label}" for label in labels]
+    given = table[column].fill_null("") if pa.types.is_string(table[column].type) else table[column]
+    values, setting = np.unique(given.to_numpy(), return_inverse=True)
+    labels = [str(v).removesuffix(".0") if isinstance(v, np.floating) else v for v in values]
+    return setting, [printable(f"{path}, {column} {label}") for label in labels]
 
 
 def _agreed(path: Path, name: str, stored: float | None, given: float | None) -> float | None:

@@ -123,6 +123,8 @@ def test_drift_and_fringes_are_corrected_only_on_request(tmp_path):
     references = saved(tmp_path, [fringed(phase) + DARK for phase in range(5)], "references.npy")
     assert abs(read_image(path) - OD).max() > 0.2
     assert abs(read_image(path, references=references) - OD).max() < 5e-3
+    saved(tmp_path, [fringed(2) + DARK] * 2, "references.npy")  # replaced while the program runs
+    assert abs(read_image(path, references=references) - OD).max() > 0.2
 
 
 def test_a_flag_overrides_the_labs_way_of_giving_the_pixel(tmp_path):
@@ -130,5 +132,7 @@ def test_a_flag_overrides_the_labs_way_of_giving_the_pixel(tmp_path):
     assert Lab.of(tmp_path / "lab.toml").object_pixel_um == 0.65
     assert Lab.of(tmp_path / "lab.toml", magnification=10).object_pixel_um == 1.3
     assert Lab.of(tmp_path / "lab.toml", pixel_um=2).object_pixel_um == 2
+    assert Lab.of(Lab(pixel_um=2), camera_pixel_um=13, magnification=20).object_pixel_um == 0.65
+    assert Lab.from_dict({"roi": "0, 0, 9, 9"}).roi == Lab.of(tmp_path / "lab.toml").roi
     with pytest.raises(InputError, match="Did you mean 'magnification'"):
         Lab.of(magnifcation=2)

@@ -2,6 +2,7 @@ import io
 import pickle
 import struct
 import tracemalloc
+import zlib
 
 import h5py
 import imagecodecs
@@ -30,7 +31,8 @@ def test_every_format_round_trips(writers, tmp_path_factory, values):
             write(folder / name, values)
             np.testing.assert_array_equal(read_image(folder / name), expected, name)
             stream = io.BytesIO((folder / name).read_bytes())
-            np.testing.assert_array_equal(read_image(stream), expected, name)
+            for _ in range(2):  # it is left open, and read from its start
+                np.testing.assert_array_equal(read_image(stream), expected, name)
 
 
 def test_a_file_cut_anywhere_gives_one_line_or_the_whole_answer(writers, tmp_path):
@@ -107,6 +109,10 @@ def test_colour_needs_a_channel_and_grey_does_not(tmp_path):
     colour = np.stack([IMAGE, IMAGE // 2, IMAGE // 3], axis=-1)
     (tmp_path / "colour.png").write_bytes(imagecodecs.png_encode(colour))
     tifffile.imwrite(tmp_path / "colour.tif", colour, photometric="rgb")
+    tifffile.imwrite(
+        tmp_path / "planes.tif", colour.transpose(2, 0, 1), photometric="rgb", planarconfig=2
+    )
+    assert (read_image(tmp_path / "planes.tif", channel="green") == IMAGE // 2).all()
     (tmp_path / "grey.png").write_bytes(imagecodecs.png_encode(np.stack([IMAGE] * 4, axis=-1)))
     assert (read_image(tmp_path / "grey.png") == IMAGE).all()
     for name in ("colour.png", "colour.tif"):
@@ -121,6 +127,23 @@ def test_a_stack_is_read_shot_by_shot_only_when_asked(tmp_path):
     with pytest.raises(InputError, match=r"5 × 24 × 31.*--stack"):
         read_image(tmp_path / "a.tif")
     assert (read_image(tmp_path / "a.tif", index=3) == IMAGE + 3).all()
+    with pytest.raises(InputError, match="Check the path"):
+        read_image(tmp_path / "b.tif", index=3)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_matlab_object_beside_the_image_is_passed_over(compressed):
+    def element(kind, data):
+        return struct.pack("=II", kind, len(data)) + data + bytes(-len(data) % 8)
+
+    scipy.io.savemat(image := io.BytesIO(), {"od": IMAGE}, do_compression=compressed)
+    scipy.io.savemat(handle := io.BytesIO(), {"x": np.ones((6, 1), np.uint32)})
+    names = b"".join(element(1, name) for name in (b"taken", b"MCOS", b"datetime"))
+    stored = element(14, element(6, struct.pack("=II", 17, 0)) + names + handle.getvalue()[128:])
+    if compressed:
+        stored = struct.pack("=II", 15, len(packed := zlib.compress(stored))) + packed
+    file = io.BytesIO(image.getvalue()[:128] + stored + image.getvalue()[128:])
+    assert (read_image(file) == IMAGE).all()
 
 
 def test_hdf5_never_reads_another_file(tmp_path):

@@ -61,6 +61,18 @@ def test_a_header_orders_the_pixels_even_as_a_comment():
     np.testing.assert_array_equal(read(text), VALUES[:, [1, 3, 2]])
 
 
+def test_units_below_the_header_and_totals_below_the_rows_are_no_data():
+    header, units = ["file", "hold", "x0", "x1", "x2"], ["", "ms", "rad", "rad", "rad"]
+    rows = [["a.fits", *row] for row in VALUES[:, :4]]
+    text = table([header, units, *rows, ["Total", *VALUES.sum(axis=0)[:4]]])
+    np.testing.assert_array_equal(read(text), VALUES[:, 1:4])
+
+
+def test_a_stream_is_left_open():
+    stream = io.BytesIO(table(VALUES).encode())
+    np.testing.assert_array_equal(read_image(stream), read_image(stream))
+
+
 def test_missing_cells_are_masked_in_place():
     expected = [[1, np.nan, 7], [np.nan, 5, 2], [4, 3, np.nan]]
     np.testing.assert_array_equal(read("1,,7\nNaN,5,2\n4,3,\n"), expected)
@@ -84,6 +96,7 @@ def test_an_index_is_announced_and_can_be_denied():
         (table(VALUES).replace(str(VALUES[0, 0]), "#DIV/0!"), "line 1 holds '#DIV/0!'"),
         ("1,234\t987\t1,002\n950\t1,100\t12\n", "1,234 may mark decimals or thousands"),
         ("1.234,5;987,1;2,5\n950,5;1.100,2;12,5\n", "line 1 holds '1.234,5'"),
+        ('name,x0,x1\n"two\nlines",1,2\nb,3,4\n', "line 3 has an unclosed quote"),
         ("Dear diary,\nno shots today.\n", "no rows of real numbers"),
         ("", "empty"),
     ],

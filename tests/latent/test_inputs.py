@@ -31,6 +31,18 @@ def test_tables_give_their_pixels_and_can_be_grouped_by_their_other_columns(tmp_
         assert (inputs.phase == PHASES).all() and inputs.names[2].endswith("hold_ms 20")
 
 
+def test_numbered_columns_are_the_pixels_among_any_number_of_others(tmp_path):
+    columns = {f"phase_{i}": PHASES[:, i] for i in range(35)}
+    columns |= {a + b: HOLD_MS + 20270104 for a in "abcdefg" for b in "abcdefg"}
+    pyarrow.csv.write_csv(pa.table(columns), path := tmp_path / "a.csv")
+    inputs = load(path, group_by="ab")
+    assert (inputs.phase == PHASES).all() and inputs.names[1].endswith("ab 20270109")
+    pyarrow.csv.write_csv(pa.table(columns | {f"error_{i}": HOLD_MS for i in range(35)}), path)
+    with pytest.raises(InputError, match=r"phase \(60 × 35\), error \(60 × 35\).*--array"):
+        load(path)
+    assert (load(path, array="phase", group_by="ab").phase == PHASES).all()
+
+
 def test_each_cell_of_a_matlab_cell_array_is_a_setting(tmp_path):
     cells = np.empty((1, 4), object)
     cells[0] = PHASES[:10], PHASES[10:59], np.zeros((0, 0)), PHASES[59:]

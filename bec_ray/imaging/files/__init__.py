@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO
@@ -38,6 +38,7 @@ _JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*([-\d\[\]]|null|NaN))')
 def open_file(file: File, limit: int, labels: str | None = None) -> Iterator[Contents]:
     """The contents of a path or a binary stream. Any error in the block names the file.
 
+    A stream is read from its start, and left open.
     Formats with no header to go by refuse more than `limit` values before loading them.
     `labels` says whether a table has an index column or a header row.
     """
@@ -47,6 +48,7 @@ def open_file(file: File, limit: int, labels: str | None = None) -> Iterator[Con
             stream = (
                 stack.enter_context(Path(file).open("rb")) if isinstance(file, str | Path) else file
             )
+            stream.seek(0)
             head = stream.read(32)
             stream.seek(0)
             if not head:
@@ -61,6 +63,8 @@ def open_file(file: File, limit: int, labels: str | None = None) -> Iterator[Con
         raise type(error)(f"{name_of(file)}: {error}") from None
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"{name_of(file)}: {error.strerror}. Check the path.") from None
+    except MemoryError:  # which says nothing about the file
+        raise
     except Exception as error:  # each library reports damage with errors of its own
         cause = " ".join(str(error).split())[:100] or type(error).__name__
         raise InputError(
@@ -70,3 +74,12 @@ def open_file(file: File, limit: int, labels: str | None = None) -> Iterator[Con
 
 def name_of(file: File) -> str:
     return str(file) if isinstance(file, str | Path) else "the file"
+
+
+def stamp_of(file: File) -> object:
+    """A value that changes when the file is written; None for a stream, or a missing file."""
+    if isinstance(file, str | Path):
+        with suppress(OSError):
+            status = Path(file).stat()
+            return status.st_size, status.st_mtime_ns
+    return None

@@ -3,6 +3,7 @@
 A struct's field is named `data/od`, and a cell's element `phases{3}`.
 """
 
+import io
 import struct
 import warnings
 import zlib
@@ -12,52 +13,62 @@ from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
+import scipy.io
+from scipy.io.matlab import MatlabFunction, MatlabOpaque
 
 from bec_ray.imaging.files.contents import Contents, Stored, check_size
 
 _NUMERIC = ("double", "single", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
-_COMPRESSED = 15
+_COMPRESSED, _OBJECT = 15, 17  # miCOMPRESSED, and mxOPAQUE_CLASS
 
 
 @contextmanager
 def read_v5(stream: BinaryIO, *, limit: int, **_: Any) -> Iterator[Contents]:
     """Versions 5 to 7."""
-    import scipy.io
 
     def load(name: str) -> np.ndarray:
         with warnings.catch_warnings(action="ignore"):
             return np.asarray(scipy.io.loadmat(stream, variable_names=[name])[name])
 
-    contents, sizes = Contents(), _unpacked_bytes(stream)
-    for (name, shape, kind), size in zip(scipy.io.whosmat(stream), sizes, strict=True):
+    contents = Contents()
+    for name, shape, kind, size in _variables(stream):
         stored = Stored(name, shape, partial(load, name))
         if kind in _NUMERIC and stored.size > 1:
             contents.arrays.append(stored)
-        elif kind in (*_NUMERIC, "char", "cell", "struct") and not name.startswith("__"):
+        elif kind in (*_NUMERIC, "char", "cell", "struct"):
             check_size(size // 8, limit)  # no header gives the shapes within a cell or a struct
             _flatten(contents, name, load(name))
     yield contents
 
 
-def _unpacked_bytes(stream: BinaryIO) -> list[int]:
-    """The size of each variable once it is decompressed, from its tag."""
-    tag = struct.Struct("<II" if stream.read(128)[126:] == b"IM" else ">II")
-    end, at, sizes = stream.seek(0, 2), 128, []
+def _variables(stream: BinaryIO) -> list[tuple[str, tuple[int, ...], str, int]]:
+    """Each variable's name, shape, class and decompressed bytes, from its first few.
+
+    `whosmat` gives no sizes, and fails on a whole file that holds a datetime, string or table.
+    """
+    header = stream.read(128)
+    tag = struct.Struct("<II" if header[126:] == b"IM" else ">II")
+    end, at, found = stream.seek(0, 2), 128, []
     while at < end:
         stream.seek(at)
-        kind, size = tag.unpack(stream.read(8))
+        start = stream.read(4096)
+        kind, size = tag.unpack_from(start)
         at += 8 + size
         if kind == _COMPRESSED:
-            size = tag.unpack(zlib.decompressobj().decompress(stream.read(1024), 8))[1]
-        sizes.append(size)
+            start = zlib.decompressobj().decompress(start[8:], 4096)
+        size, flags = tag.unpack_from(start)[1], tag.unpack_from(start, 16)[0]
+        if flags & 0xFF != _OBJECT:
+            ((name, shape, mat_class),) = scipy.io.whosmat(io.BytesIO(header + start[: 8 + size]))
+            if not name.startswith("__"):  # where the objects' contents are kept
+                found.append((name, shape, mat_class, size))
     if at > end:
         raise EOFError("its end is missing")
-    return sizes
+    return found
 
 
 def _flatten(contents: Contents, name: str, value: np.ndarray) -> None:
-    if not isinstance(value, np.ndarray):  # a sparse matrix
-        return
+    if not isinstance(value, np.ndarray) or isinstance(value, MatlabOpaque | MatlabFunction):
+        return  # a sparse matrix, an object or a function
     if not value.dtype.hasobject:
         contents.add(name, value)
         return

@@ -1,7 +1,7 @@
 """A table, from text or Parquet, as one array and the columns that describe its rows."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -18,6 +18,7 @@ from bec_ray.imaging.files.contents import Contents, Stored, check_size
 
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
 _INDEX_NAMES = re.compile(r"|index|row|shot|unnamed: 0|__index_level_0__", re.IGNORECASE)
+_MANY = 16  # numbered columns, which are pixels however many others there are
 
 
 @contextmanager
@@ -46,26 +47,29 @@ def read_parquet(stream: BinaryIO, *, limit: int, labels: str | None) -> Iterato
 def table_contents(table: pa.Table, labels: str | None, *, named: bool = True) -> Contents:
     """Split a table's columns into pixels and labels. `named` says if it came with a header.
 
-    Where most names differ in a number alone, as phase_0, phase_1, … do, those are the pixels.
+    Names that differ in a number alone, as phase_0, phase_1, … do, are the pixels if they are
+    many or the most. Each such series is an array. With none, every column of numbers is a pixel.
     """
-    names = table.column_names
-    patterns = [_NUMBER.sub("#", name) for name in names]
-    usual, count = Counter(patterns).most_common(1)[0]
-    by_name = named and "#" in usual and 2 * count > len(patterns)
-    pixels = [
-        number
-        for number, column in enumerate(table.columns)
-        if (patterns[number] == usual if by_name else not is_text(column))
-    ]
-    if not pixels or any(is_text(table[number]) for number in pixels):
-        raise InputError("its columns hold text where numbers are needed. Save the numbers alone.")
-    if by_name and all(re.fullmatch(r"[^\d-]*\d+", names[n]) for n in pixels):
-        pixels.sort(key=lambda n: int(re.sub(r"\D", "", names[n])))  # x9 before x10
-    values = np.stack([table[n].cast("float64", safe=False).to_numpy() for n in pixels], axis=1)
+    series: dict[str, list[int]] = defaultdict(list)
+    for number, name in enumerate(table.column_names if named else ()):
+        series[_NUMBER.sub("#", name)].append(number)
+    least = min(_MANY, table.num_columns // 2 + 1)
+    series = {key: found for key, found in series.items() if "#" in key and len(found) >= least}
+    if len(series) > 1:
+        rest = sorted(set(range(table.num_columns)).difference(*series.values()))
+        contents = Contents(columns=_columns(table.select(rest)))
+        for key, found in series.items():
+            contents.add(key.strip("#_ ") or key, _values(table, _in_order(table, found)))
+        return contents
+    if series:
+        pixels = _in_order(table, *series.values())
+    else:
+        pixels = [number for number, column in enumerate(table.columns) if not is_text(column)]
+    values = _values(table, pixels)
     if labels is not None:
         indexed = labels in ("column", "both") and pixels[0] == 0
     else:
-        called_so = named and _INDEX_NAMES.fullmatch(names[pixels[0]])
+        called_so = named and _INDEX_NAMES.fullmatch(table.column_names[pixels[0]])
         indexed = pixels[0] == 0 and bool(called_so or starts_with_axis(values.T))
     others = sorted(set(range(table.num_columns)) - set(pixels[indexed:]))
     contents = Contents(columns=_columns(table.select(others)) if named else {})
@@ -73,6 +77,20 @@ def table_contents(table: pa.Table, labels: str | None, *, named: bool = True) -
     if indexed and labels is None:
         contents.notes.append("Its first column was taken as an index; --labels can say otherwise.")
     return contents
+
+
+def _in_order(table: pa.Table, columns: list[int]) -> list[int]:
+    """Numbered columns with x9 before x10. Those named by a position stay as they are."""
+    names = table.column_names
+    if all(re.fullmatch(r"[^\d-]*\d+", names[n]) for n in columns):
+        return sorted(columns, key=lambda n: int(re.sub(r"\D", "", names[n])))
+    return columns
+
+
+def _values(table: pa.Table, columns: list[int]) -> np.ndarray:
+    if not columns or any(is_text(table[n]) for n in columns):
+        raise InputError("its columns hold text where numbers are needed. Save the numbers alone.")
+    return np.stack([table[n].cast("float64", safe=False).to_numpy() for n in columns], axis=1)
 
 
 def starts_with_axis(lines: np.ndarray) -> bool:

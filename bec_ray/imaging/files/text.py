@@ -21,6 +21,7 @@ from bec_ray.imaging.files.tables import is_text, starts_with_axis, table_conten
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
 _COMMENT = re.compile(r"%|#(?!N/A|[A-Z]+(/0)?[!?])")  # a spreadsheet's errors start with # too
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})*")
+_SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average|median|std|stdev|min|max", re.IGNORECASE)
 _MISSING = ["", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "#N/A", "n/a", "null", "NULL", "None"]
 _SAMPLE = 300  # lines from which the separator and the title's end are told
 _NO_NUMBERS = (
@@ -60,12 +61,15 @@ def read_text(stream: BinaryIO, *, limit: int, labels: str | None) -> Iterator[C
     if b"\0" in start and not wide:
         raise InputError(f"it is a binary file of an unknown kind, so {_NO_NUMBERS}")
     # Only titles and names hold letters, so one that is misread does no harm.
-    with io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", "replace") as text:
+    text = io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", "replace")
+    try:
         sample = [line for _, line in islice(_lines(text), _SAMPLE)]
         comments = dict(islice(_lines(text, comments=True), _SAMPLE))
         dialect, width = _choose_dialect(sample)
         check_size(width * sum(1 for _ in _lines(text)), limit)
         lines = dict(_lines(text))
+    finally:
+        text.detach()  # or it would close the caller's stream
     yield _parse(lines, comments, dialect, width, labels)
 
 
@@ -105,9 +109,9 @@ def _parse(
     first = next((i for i, n in enumerate(numbers) if dialect.is_row(lines[n], width)), None)
     if first is None:
         raise InputError(_NO_NUMBERS)
-    while not _ends_data(lines[numbers[-1]], dialect):
+    while len(numbers) > first + 1 and not _ends_data(lines[numbers[-1]], dialect):
         numbers.pop()
-    header = dialect.cells(lines[numbers[first - 1]]) if first else []
+    header = _names([dialect.cells(lines[n]) for n in numbers[max(first - 2, 0) : first]])
     commented = comments.get(numbers[first] - 1, "")  # as numpy.savetxt writes its header
     if len(dialect.cells(commented)) == width and not dialect.numbers(commented):
         header = dialect.cells(commented)
@@ -131,9 +135,18 @@ def _parse(
     return contents
 
 
+def _names(above: list[list[str]]) -> list[str]:
+    """The header, of up to two lines above the data. Units repeat, and names do not."""
+    if len(above) == 2 and len(above[0]) == len(above[1]):
+        return max(reversed(above), key=lambda cells: len(set(cells)))
+    return above[-1] if above else []
+
+
 def _ends_data(line: str, dialect: _Dialect) -> bool:
-    """A last row that was cut short counts, so that it is reported."""
+    """A spreadsheet's totals are no data. A row that was cut short is, so that it is reported."""
     cells = [cell for cell in dialect.cells(line) if cell not in _MISSING]
+    if cells and _SUMMARY.fullmatch(cells[0].rstrip(":.")):
+        return False
     return 2 * dialect.numbers(line) > len(cells) or not cells
 
 
@@ -157,6 +170,8 @@ def _read_rows(lines: dict[int, str], dialect: _Dialect, width: int) -> pa.Table
         for line in lines.values()
     ]
     for row, (number, line) in enumerate(zip(lines, rows, strict=True)):
+        if line.count('"') % 2:
+            raise InputError(f"line {number} has an unclosed quote. Keep each cell on one line.")
         if '"' in line:
             found = len(dialect.cells(line))
         elif (found := line.count(separator) + 1) < width:  # trailing separators are optional
