@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from bec_ray.core.config import Config
 from bec_ray.core.errors import check_number
@@ -58,4 +59,13 @@ class Camera(Config):
     def response(self, grid: np.ndarray, x: np.ndarray) -> np.ndarray:
         """The matrix from a band-limited function's values on an even grid to the pixels at `x`."""
         step = grid[1] - grid[0]
+        if np.allclose(np.diff(x), step, rtol=1e-12, atol=0):  # then each diagonal is constant
+            lags = x[0] - grid[0] + step * np.arange(1 - len(grid), len(x))
+            taps = self.observe(lambda at: np.sinc(at[None] / step), lags)[0]
+            return sliding_window_view(taps, len(grid))[:, ::-1].copy()
         return self.observe(lambda at: np.sinc((at - grid[:, None]) / step), x).T
+
+    def transfer(self, k: np.ndarray) -> np.ndarray:
+        """The factor by which `observe` damps exp(ikx), for k in radians per oscillator length."""
+        area = np.sinc(self.binned * k * self.pixel_x0 / (2 * np.pi))
+        return np.asarray(area * np.exp(-0.5 * (k * self.psf_x0) ** 2))

@@ -16,6 +16,14 @@ def usable_pixels(image: np.ndarray, weights: np.ndarray | None) -> np.ndarray |
     return np.asarray(good * weights / (weights.max() or 1))
 
 
+def fill_nearest(image: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """A copy in which each missing pixel has the value of the nearest one that is not."""
+    from scipy.ndimage import distance_transform_edt
+
+    nearest = distance_transform_edt(missing, return_distances=False, return_indices=True)
+    return np.asarray(image[tuple(nearest)])
+
+
 def _plateau(image: np.ndarray, good: np.ndarray) -> np.ndarray:
     """Where the camera, or the lab's own script, clipped the image: a pile-up at its top."""
     top = image == image.max(where=good, initial=-np.inf)

@@ -20,6 +20,13 @@ def test_a_wave_is_damped_by_the_blur_and_by_the_pixels_area(pixel, psf):
     seen = Camera(pixel, psf, binned=True).observe(lambda at: np.cos(k * at), x)
     damping = np.exp(-((k * psf) ** 2) / 2) * np.sinc(k * pixel / 2 / np.pi)
     np.testing.assert_allclose(seen, damping * np.cos(k * x), atol=1e-8)
+    np.testing.assert_allclose(Camera(pixel, psf, binned=True).transfer(k), damping)
+
+
+def test_pixels_as_far_apart_as_the_grids_points_respond_as_any_others():
+    camera, x = Camera(0.1, 0.2, binned=True), GRID[10:50] + 0.03
+    uneven = camera.response(GRID, np.append(x, 0))[:-1]
+    np.testing.assert_allclose(camera.response(GRID, x), uneven, atol=1e-12)
 
 
 def test_a_cloud_is_blurred_off_centre_on_its_background():

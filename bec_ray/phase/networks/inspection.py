@@ -1,15 +1,17 @@
 """Preparing an image for the networks, and refusing one that they cannot be trusted with."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
 
 from bec_ray.imaging.camera import Camera
+from bec_ray.imaging.defects import fill_nearest
 from bec_ray.phase.networks.cloud import Cloud, find_cloud, likeness
 from bec_ray.phase.networks.interpolation import find_minima
 from bec_ray.phase.networks.model import Model
-from bec_ray.phase.networks.restoration import fill, fill_roughly, noise_within, restore_density
+from bec_ray.phase.networks.restoration import fill, noise_within, restore_density
 from bec_ray.phase.networks.sight import Sight, frame
 
 _COARSEST_PIXEL_X0 = 0.19  # beyond this, the ripples of a thermal cloud alias
@@ -41,8 +43,19 @@ class Subject:
 
 def look(image: np.ndarray, camera: Camera, model: Model) -> Subject:
     """Find, restore and frame the cloud, or raise `Unfamiliar`. NaN pixels are missing."""
+    try:
+        return _look(image, camera, model)
+    except Unfamiliar:
+        # Lab units imply binned pixels, but a clean simulated image shows that it holds points.
+        if camera.binned:
+            with suppress(Unfamiliar):
+                return _look(image, replace(camera, binned=False), model)
+        raise
+
+
+def _look(image: np.ndarray, camera: Camera, model: Model) -> Subject:
     missing, unseen, fill_error = ~np.isfinite(image), np.zeros(image.shape, bool), 0.0
-    cloud = _whole_cloud(fill_roughly(image, missing) if missing.any() else image, camera, model)
+    cloud = _whole_cloud(fill_nearest(image, missing) if missing.any() else image, camera, model)
     if missing.any():
         image, errors = fill(image, missing, camera, cloud)
         unseen = _unseen(errors, cloud, camera.pixel_x0)

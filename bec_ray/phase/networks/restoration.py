@@ -1,13 +1,14 @@
 """Undoing noise, blur and missing pixels, as far as the spectrum of a thermal cloud allows.
 
-S is the power of the cloud's ripples, N that of the noise, and B the blur's response.
+S is the power of the cloud's ripples, N that of the noise, and B the camera's transfer function.
 """
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft
 from scipy.sparse.linalg import LinearOperator, cg
 
 from bec_ray.imaging.camera import Camera
+from bec_ray.imaging.defects import fill_nearest
 from bec_ray.phase.networks.cloud import Cloud
 
 _CLEAN = 1e-6  # noise, in the networks' unit of density, that is as good as none
@@ -19,7 +20,7 @@ def restore_density(image: np.ndarray, camera: Camera, cloud: Cloud) -> tuple[np
     Wiener's filter is B S / (B² S + N), and it leaves an error of power S N / (B² S + N).
     """
     density = (image - cloud.background) * cloud.scale
-    if cloud.noise * cloud.scale < _CLEAN and not camera.psf_x0:
+    if cloud.noise * cloud.scale < _CLEAN and not camera.spread_x0:
         return density, 0.0
     signal, response, noise = _powers(image.shape, camera, cloud)
     share = signal / (response**2 * signal + noise)
@@ -27,29 +28,17 @@ def restore_density(image: np.ndarray, camera: Camera, cloud: Cloud) -> tuple[np
     return _filtered(density, response * share), error
 
 
-def blur(image: np.ndarray, camera: Camera) -> np.ndarray:
-    """What the camera records of a density that is uniform near the frame."""
-    return _filtered(image, _response(image.shape, camera))
-
-
 def noise_within(image: np.ndarray, pixel_x0: float, cloud: Cloud) -> float:
     """The white noise per pixel where the atoms are, from ripples too fine to be the cloud's.
 
     Counting noise shows there and not in the corners. It is 0 if the pixels are too coarse to tell.
     """
-    beyond = _wavenumbers(image.shape, pixel_x0) > 5 * cloud.radius
+    beyond = np.hypot(*_wavenumbers(image.shape, pixel_x0)) > 5 * cloud.radius
     if beyond.mean() < 0.05:
         return 0.0
     ripples = _filtered(image - cloud.background, beyond)
     inside = cloud.distances(image.shape) * pixel_x0 < cloud.radius
     return float(np.sqrt(np.mean(ripples[inside] ** 2) / beyond.mean()))
-
-
-def fill_roughly(image: np.ndarray, missing: np.ndarray) -> np.ndarray:
-    """Each missing pixel takes the value of the nearest one that is not."""
-    nearest = ndimage.distance_transform_edt(missing, return_distances=False, return_indices=True)
-    filled: np.ndarray = image[tuple(nearest)]
-    return filled
 
 
 def fill(
@@ -69,11 +58,10 @@ def fill(
         return _filtered(spread, weights)[missing]
 
     def solve(whole: np.ndarray) -> np.ndarray:
-        filled = fill_roughly(whole, missing)
+        filled = fill_nearest(whole, missing)
         system = LinearOperator((int(missing.sum()),) * 2, pull, dtype=float)
-        filled[missing] -= cg(system, _filtered(filled, weights)[missing], rtol=1e-7, maxiter=200)[
-            0
-        ]
+        excess, _ = cg(system, _filtered(filled, weights)[missing], rtol=1e-7, maxiter=200)
+        filled[missing] -= excess
         return filled
 
     white = np.random.default_rng(0).standard_normal(image.shape)
@@ -85,20 +73,17 @@ def _powers(
     shape: tuple[int, ...], camera: Camera, cloud: Cloud
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """S, B and N. S is a fit to simulated clouds, whose ripples end near k = 4 R."""
-    k = _wavenumbers(shape, camera.pixel_x0) / cloud.radius
+    k_x, k_y = _wavenumbers(shape, camera.pixel_x0)
+    k = np.hypot(k_x, k_y) / cloud.radius
     signal = 860 / cloud.radius**6 * np.exp(-((k / 1.42) ** 2) - (k / 3.4) ** 14)
     noise = (max(cloud.noise * cloud.scale, _CLEAN) * camera.pixel_x0) ** 2
-    return signal, _response(shape, camera), noise
+    return signal, camera.transfer(k_x) * camera.transfer(k_y), noise
 
 
-def _response(shape: tuple[int, ...], camera: Camera) -> np.ndarray:
-    return np.exp(-0.5 * (_wavenumbers(shape, camera.pixel_x0) * camera.psf_x0) ** 2)
-
-
-def _wavenumbers(shape: tuple[int, ...], pixel_x0: float) -> np.ndarray:
-    """|k| per x₀, at each entry of a real 2D Fourier transform."""
+def _wavenumbers(shape: tuple[int, ...], pixel_x0: float) -> tuple[np.ndarray, np.ndarray]:
+    """k_x and k_y per x₀, which broadcast to the entries of a real 2D Fourier transform."""
     along_y, along_x = fft.fftfreq(shape[0], pixel_x0), fft.rfftfreq(shape[1], pixel_x0)
-    return 2 * np.pi * np.hypot(along_x, along_y[:, None])
+    return 2 * np.pi * along_x, 2 * np.pi * along_y[:, None]
 
 
 def _filtered(image: np.ndarray, response: np.ndarray) -> np.ndarray:

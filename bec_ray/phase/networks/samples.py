@@ -5,13 +5,14 @@ import pyarrow as pa
 
 from bec_ray.core.errors import InputError
 from bec_ray.imaging.camera import Camera
-from bec_ray.pgpe import render
+from bec_ray.imaging.exposure import Exposure, photograph
+from bec_ray.pgpe.basis import pixel_axes, render
 from bec_ray.pgpe.snapshots import from_table
 from bec_ray.phase.benchmark import BACKGROUND_RANGE, PIXEL_X0, SHAPE, central_density
 from bec_ray.phase.networks.cloud import find_cloud, potential
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.labels import MARGIN
-from bec_ray.phase.networks.restoration import blur, restore_density
+from bec_ray.phase.networks.restoration import restore_density
 from bec_ray.training.task import Arrays
 
 _NOISE_DECADES = 3  # below the config's level, of which the highest is drawn most often
@@ -64,13 +65,15 @@ def _make_window(
     side = SHAPE[0] + 2 * MARGIN
     x, y = (side - 1) / 2 + rng.uniform(-0.5, 0.5, 2)
     psi = render(mirrored.T if rng.random() < 0.5 else mirrored, (side, side), PIXEL_X0, (x, y))
-    image = psi.real**2 + psi.imag**2 + config.background * rho_0 * rng.uniform(*BACKGROUND_RANGE)
-    camera = Camera(PIXEL_X0)
+    image, camera = psi.real**2 + psi.imag**2, Camera(PIXEL_X0)
+    background = config.background * rng.uniform(*BACKGROUND_RANGE)
     if training and rng.random() < config.degraded_share:
         camera = Camera(PIXEL_X0, config.psf_x0 * max(rng.uniform(-1, 1), 0))
-        image = blur(image, camera)
-        level = config.noise * 10 ** -(_NOISE_DECADES * rng.random() ** 1.5)
-        image += level * rho_0 * rng.standard_normal(image.shape, np.float32)
+        noise = config.noise * 10 ** -(_NOISE_DECADES * rng.random() ** 1.5)
+        exposure, axes = Exposure(background, read_noise=noise), pixel_axes(image.shape, PIXEL_X0)
+        image = photograph(image, axes[0], axes, camera, exposure, rho_0, rng)
+    else:
+        image = image + rho_0 * background
     cloud = find_cloud(image, PIXEL_X0)
     if cloud is None:
         raise InputError(f"noise = {config.noise:g} hides the cloud altogether. Lower it.")

@@ -10,7 +10,9 @@ import bec_ray
 from bec_ray import pgpe
 from bec_ray.core.errors import InputError
 from bec_ray.distributed.evaluate import score_case
-from bec_ray.phase.benchmark import PIXEL_X0, radii
+from bec_ray.imaging.camera import Camera
+from bec_ray.pgpe.basis import pixel_axes
+from bec_ray.phase.benchmark import PIXEL_X0, SHAPE, radii
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.model import SHIPPED, load_model
 from bec_ray.phase.scores import VortexCounts, fidelity
@@ -93,6 +95,14 @@ def test_heavy_noise_leaves_places_without_charges(cases):
     assert result.verdict == "undetermined" and np.isnan(result.psi).all()
     assert not result.vortices["charge"].to_numpy().any()
     assert cases[2].count(result.vortices).recall > 0.4
+
+
+def test_the_mean_over_a_pixels_area_is_undone(cases):
+    case, axis = cases[0], pixel_axes(SHAPE, PIXEL_X0)[0]
+    response = Camera(PIXEL_X0, binned=True).response(axis, axis)
+    counts = case.count(networks(response @ abs(case.psi) ** 2 @ response.T, binned=True).vortices)
+    assert min(counts.recall, counts.precision, counts.colouring) > 0.93
+    assert networks(case.image, binned=True).vortices == networks(case.image).vortices
 
 
 def test_counting_noise_is_seen_although_the_corners_have_none(cases):
