@@ -3,17 +3,16 @@
 import numpy as np
 
 from bec_ray.latent.encode import Encoding
-from bec_ray.plots.sine_gordon import titled_figure
+from bec_ray.plots.parts import LATENT, titled_figure
 from bec_ray.plots.style import BLUE, VERMILION, Figure
 
-LATENT = "latent $z_a$"
 _MOST_POINTS = 20_000
 
 
 def plot_encoding(
     code: Encoding, title: str | None = None, flagged: np.ndarray | None = None
 ) -> Figure:
-    figure = titled_figure((9, 3.8), title or f"{len(code)} shots")
+    figure = titled_figure((9, 3.8), title or f"{len(code)} shots", math=False)
     spread, cloud = figure.subplots(1, 2, sharey=True)
     known = ~np.isnan(code.latent)
     settings = np.unique(code.setting[known])

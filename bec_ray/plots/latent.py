@@ -4,17 +4,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from bec_ray.latent import paper
 from bec_ray.latent.drift import formula
-from bec_ray.plots.encoding import LATENT
-from bec_ray.plots.sine_gordon import COHERENCE, draw_band, titled_figure
-from bec_ray.plots.style import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION
+from bec_ray.plots.parts import COHERENCE, CORRELATION, LATENT, PHASE, draw_band, titled_figure
+from bec_ray.plots.style import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, Figure
 from bec_ray.sine_gordon.paper import PAPER, SOLITONS_PER_SHOT
 from bec_ray.sine_gordon.statistics import Estimate
 
-_PHASE = r"$\varphi$ (rad)"
 _LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small"}
 
 
@@ -53,12 +50,12 @@ def plot_latent_space(space: paper.LatentSpace) -> Figure:
             ):
                 axes[name].plot(x, y, style, color=colour, label=label if line else "")
         axes["d"].plot([], [], color=colour, label=formula(generated.drift))
-    axes["c"].set(xlabel=_PHASE, ylabel="probability density (1/rad)")
+    axes["c"].set(xlabel=PHASE, ylabel="probability density (1/rad)")
     axes["c"].legend(**_LEGEND)
     axes["d"].set(ylabel="drift (rad/µm)", xticklabels=[], ylim=(-0.07, 0.11))
     axes["d"].legend(frameon=False, fontsize="x-small", loc="upper right")
-    axes["D"].set(xlabel=_PHASE, ylabel="diffusion (rad²/µm)", ylim=(0, None))
-    axes["e"].set(xlabel="distance (µm)", ylabel=r"$\langle\cos(\varphi - \varphi')\rangle$")
+    axes["D"].set(xlabel=PHASE, ylabel="diffusion (rad²/µm)", ylim=(0, None))
+    axes["e"].set(xlabel="distance (µm)", ylabel=CORRELATION)
     _draw_moments(axes["f"], space.moments, {"data": BLUE, "generated": GREY})
     for name in "abcdef":
         axes[name].set_title(name, loc="left", fontweight="bold")
@@ -94,7 +91,7 @@ def plot_cooling(cooling: paper.Cooling) -> Figure:
         picture.set(xlabel="along the gas (µm)", ylabel="across (µm)")
         picture.set_title(f"From the {peak} peak at $Q$ = {paper.COOLED_QS[-1]:g}")
         trace.plot(position_um, cooling.examples[n], color=colour)
-        trace.set(xlabel="along the gas (µm)", ylabel=_PHASE, ylim=(-7.5, 7.5))
+        trace.set(xlabel="along the gas (µm)", ylabel=PHASE, ylim=(-7.5, 7.5))
     return figure
 
 

@@ -6,13 +6,12 @@ from itertools import cycle
 import numpy as np
 import pyarrow as pa
 from matplotlib.colors import ListedColormap
-from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from skimage.segmentation import find_boundaries
 
 from bec_ray.phase.result import CHARGE_NOTE, Reconstruction
 from bec_ray.plots.reconstruction import draw_flow
-from bec_ray.plots.style import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION
+from bec_ray.plots.style import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, Figure
 
 _STYLES = ((BLUE, "o"), (VERMILION, "s"), (GREEN, "^"), (PURPLE, "D"), (ORANGE, "v"), (SKY, "P"))
 _ABOVE_LEGENDS = (0, 0.06, 1, 0.94)

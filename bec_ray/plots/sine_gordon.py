@@ -4,16 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
+from bec_ray.plots.parts import COHERENCE, PHASE, draw_band, titled_figure
 from bec_ray.plots.style import BLUE, GREY, ORANGE, PURPLE, SKY, VERMILION, Figure
 from bec_ray.sine_gordon import paper
 from bec_ray.sine_gordon.statistics import Estimate
 
 _IMAGING = f"σ = {paper.PAPER.psf_um:g} µm, pixels of {paper.PAPER.pixel_um:g} µm"
 _LAMBDA = rf"$\lambda_T$ = {paper.PAPER.lambda_t_um:g} µm"
-COHERENCE = r"$\langle\cos\varphi\rangle$"
 
 
 def plot_moment_band(band: paper.MomentBand) -> Figure:
@@ -59,7 +58,7 @@ def plot_increments(panels: list[paper.Increments]) -> Figure:
     grid = figure.subplots(2, len(panels), sharex=True, sharey=True)
     for column, panel in zip(grid.T, panels, strict=True):
         column[0].set_title(f"$Q$ = {panel.state.q:g}")
-        column[1].set_xlabel(r"$\varphi$ (rad)")
+        column[1].set_xlabel(PHASE)
         for axes, found in zip(column, (panel.ideal, panel.imaged), strict=True):
             draw_band(
                 axes, found.phase, found.drift, BLUE, r"$\langle\Delta\varphi\rangle/\Delta x$"
@@ -120,17 +119,6 @@ def plot_distributions(columns: list[paper.Distributions]) -> Figure:
         *grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
     )
     return figure
-
-
-def titled_figure(size: tuple[float, float], title: str) -> Figure:
-    figure = Figure(figsize=size, layout="constrained")
-    figure.suptitle(title, fontsize="medium")
-    return figure
-
-
-def draw_band(axes: Axes, x: np.ndarray, y: Estimate, colour: str, label: str) -> None:
-    axes.fill_between(x, y.low, y.high, color=colour, alpha=0.3, linewidth=0)
-    axes.plot(x, y.value, color=colour, linewidth=1.2, label=label)
 
 
 # Each file, with what computes its data from (shots, seed), and what draws that.

@@ -9,14 +9,13 @@ from typing import Any
 import jinja2
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from bec_ray.core.claims import leaves
 from bec_ray.core.formats import header_of
 from bec_ray.core.staging import staged
 from bec_ray.core.tables import printable
-from bec_ray.plots.style import BLUE, GREY, VERMILION
+from bec_ray.plots.style import BLUE, GREY, VERMILION, Figure
 from bec_ray.training.sweep import REPORT_FILE, Sweep, Trial
 
 # Drawn in this order, and told apart by shape as well as by colour.
