@@ -8,9 +8,9 @@ from typing import Any
 
 from bec_ray.core.claims import changed_setting, write_record
 from bec_ray.core.errors import InputError
+from bec_ray.core.progress import Progress
 
 STAGES = ("generate", "train", "tune", "evaluate", "figures")
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 from bec_ray.sine_gordon.coupling import estimate_q, q_from_coherence
 from bec_ray.sine_gordon.dataset import PhaseSet, read_phases
-from bec_ray.sine_gordon.fringes import Fringes, fit_fringes
+from bec_ray.sine_gordon.fringe_fit import fit_fringes
+from bec_ray.sine_gordon.fringes import Fringes
 from bec_ray.sine_gordon.moments import fourth_moment
 from bec_ray.sine_gordon.phases import as_phases, has_jump, unwrap, wrap
 from bec_ray.sine_gordon.render import Camera, render_fringes, simulate_pictures

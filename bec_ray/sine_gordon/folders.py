@@ -10,16 +10,17 @@ import numpy as np
 import pyarrow as pa
 
 from bec_ray.core.errors import InputError
+from bec_ray.core.progress import Progress
 from bec_ray.core.tables import columns_of, printable
 from bec_ray.sine_gordon.dataset import float_lists, phase_table
-from bec_ray.sine_gordon.fringes import (
+from bec_ray.sine_gordon.fringe_fit import (
     CHUNK,
-    Fringes,
     assemble,
     check_options,
     check_pictures,
     fit_stack,
 )
+from bec_ray.sine_gordon.fringes import Fringes
 
 Source = TypeVar("Source")
 
@@ -94,7 +95,7 @@ def fit_files(
     read: Callable[[Source], tuple[np.ndarray, Picture]],
     pixel_um: float,
     origin: str | float = "ensemble",
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> FittedFiles:
     """Fit the picture that `read` gives for each source. A bad one is noted, and the rest finished.
 

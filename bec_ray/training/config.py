@@ -31,7 +31,7 @@ class TrainingConfig(Config):
     def __post_init__(self) -> None:
         for name in ("epochs", "batch_size", "checkpoint_every"):
             check_integer(name, getattr(self, name), at_least=1)
-        check_integer("seed", self.seed)
+        check_integer("seed", self.seed, at_most=2**53)
         check_number("learning_rate", self.learning_rate, above=0)
         check_number("weight_decay", self.weight_decay, at_least=0)
         if self.steps is not None:

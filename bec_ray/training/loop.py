@@ -1,7 +1,7 @@
 """The training loop that each worker runs, with Ray or without."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 
 from bec_ray.core.errors import DivergedError
+from bec_ray.core.progress import Progress
 from bec_ray.training.shards import batch_order, shard_rows
 from bec_ray.training.step import Learner, Record
 from bec_ray.training.task import Arrays
-
-Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)

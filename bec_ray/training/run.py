@@ -16,8 +16,9 @@ import torch
 
 from bec_ray.core.claims import claim_folder
 from bec_ray.core.errors import InputError, check_integer
+from bec_ray.core.progress import Progress
 from bec_ray.core.tables import write_csv
-from bec_ray.training.loop import Progress, Shard, fit
+from bec_ray.training.loop import Shard, fit
 from bec_ray.training.step import Learner
 from bec_ray.training.task import Task
 from bec_ray.training.weights import MODEL_FILE, save_weights
