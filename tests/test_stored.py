@@ -1,15 +1,28 @@
 """Files of each format version, as the release that introduced it wrote them, still open whole."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from safetensors import safe_open
 
 import bec_ray
 from bec_ray import pgpe, sine_gordon
+from bec_ray.core.claims import read_record
+from bec_ray.core.datasets import read_dataset
 from bec_ray.core.formats import FORMAT_VERSION
+from bec_ray.distributed.evaluate import pool
+from bec_ray.phase.networks.cloud import potential
+from bec_ray.phase.networks.config import NetworksConfig
+from bec_ray.phase.networks.model import load_model
+from bec_ray.phase.networks.task import NetworksTask
 from bec_ray.phase.scores import fidelity
+from bec_ray.training.run import read_history
+from bec_ray.training.step import Learner
+from bec_ray.training.sweep import ended_trials
 
 each_version = pytest.mark.parametrize(
     "folder", [Path(__file__).parent / "fixtures" / f"v{n + 1}" for n in range(FORMAT_VERSION)]
@@ -32,3 +45,59 @@ def test_phases_and_what_was_made_of_them_open(folder):
     for name, key, shape in (("encoding", "latent", (40,)), ("inference", "q", (3,))):
         with np.load(folder / f"{name}.npz") as file:
             assert json.loads(str(file["header"]))["kind"] == name and file[key].shape == shape
+
+
+@each_version
+def test_scores_open(folder):
+    assert pool(read_dataset(folder / "scores", "scores"))["recall"] == 1
+    (row,) = read_dataset(folder / "latent_scores", "latent_scores").to_pylist()
+    assert row["q_low"] < row["true_q"] < row["q_high"]
+
+
+@each_version
+def test_a_vae_gives_the_latents_that_it_gave(folder):
+    phase = sine_gordon.read_phases(folder / "phases").phase
+    code = bec_ray.encode(phase, 2, 3, model=folder / "vae.safetensors")
+    assert code.latent == pytest.approx([-0.5005, 0.3335], abs=1e-3)
+
+
+@each_version
+@pytest.mark.parametrize(
+    ("family", "means"),
+    [
+        ("compact", {"magnitude": 0.2271, "vortex": 0.00812, "border": 0.1935, "product": 0.01612}),
+        ("paper", {"magnitude": 0.41317, "vortex": 0.00447, "border": 0.32856}),
+    ],
+)
+def test_networks_give_the_maps_that_they_gave(folder, family, means):
+    psi = pgpe.render(pgpe.read_snapshots(folder / "pgpe")[0].modes, (52, 52))
+    window = {"density": 100 * abs(psi) ** 2, "potential": potential(52, (25.5, 25.5))}
+    window |= {"error": 0.0, "background": 1.0, "radius": 3.0}
+    maps = load_model(folder / f"networks-{family}.safetensors").predict(window)
+    assert {name: maps[name].mean() for name in means} == pytest.approx(means, rel=5e-3)
+
+
+@each_version
+def test_a_paused_run_and_a_sweep_can_be_taken_up(folder):
+    settings = read_record(folder / "run" / "run.json", "run")["settings"]
+    config = NetworksConfig.from_dict(settings["config"] | {"training": settings["training"]})
+    learner = Learner(NetworksTask(config, settings, None), 4, torch.device("cpu"))
+    learner.load(folder / "run" / "checkpoint.safetensors")
+    assert learner.step == 2 and learner.history == read_history(folder / "run")
+    (trial,) = ended_trials(folder / "sweep", {"trial-000": {"learning_rate": 1e-3}}).values()
+    assert trial.status == "finished" and trial.result == trial.history[-1]
+
+
+def test_every_kind_in_the_manual_has_an_example():
+    folder = Path(__file__).parent / "fixtures" / f"v{FORMAT_VERSION}"
+    headers = [file.read_text("utf-8") for file in folder.rglob("*.json")]
+    for file in folder.glob("*.npz"):
+        with np.load(file) as arrays:
+            headers.append(str(arrays["header"]))
+    for file in folder.rglob("*.safetensors"):
+        with safe_open(file, "np") as weights:
+            headers.append(weights.metadata()["bec_ray"])
+    manual = (Path(__file__).parents[1] / "docs" / "formats.md").read_text("utf-8")
+    tables = [part for part in manual.split("\n\n") if part.startswith("| Kind ")]
+    listed = re.findall(r"^\| `(\w+)`", "\n".join(tables), re.MULTILINE)
+    assert set(listed) == {json.loads(header)["kind"] for header in headers}
