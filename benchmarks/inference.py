@@ -78,7 +78,7 @@ def coverage() -> None:
 
 
 def accuracy() -> None:
-    rows = [score(sg.simulate(s, 1000, seed).phase, s) for s, _, seed in draws(60, 1, (2, 6))]
+    rows = [score(sg.simulate(s, 1000, seed).phase, s) for s, _, seed in draws(200, 1, (2, 6))]
     report("1000 shots, Q from 2 to 6", rows)
 
 

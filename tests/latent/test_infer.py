@@ -54,6 +54,12 @@ def test_the_whole_chain_with_a_wrong_blur_and_no_stated_flight_is_thermal():
     assert bec_ray.infer(phases, 2, 3, tof_ms=0).verdict == "not thermal"
 
 
+def test_the_noise_of_a_search_does_not_pass_for_a_flight():
+    setting = sg.Setting(q=3.72166908, lambda_t_um=10.42191544, fit_noise_rad=0.03796263)
+    found = bec_ray.infer(sg.simulate(setting, 1000, 71004).phase, 2, 3)
+    assert found.tof_ms.value == 0 and found.verdict == "thermal"
+
+
 @pytest.mark.parametrize(
     "setting", [sg.Setting(q=8, solitons_per_shot=0.05), sg.Setting(q=4, hold_ms=10)]
 )
@@ -121,6 +127,7 @@ def test_a_result_repeats_and_is_saved_and_drawn(state, tmp_path):
         assert stored["q"].tolist() == [state.q.value, state.q.low, state.q.high]
         assert json.loads(str(stored["header"]))["verdict"] == "thermal"
     assert state.headline() in state.plot().get_suptitle()
+    assert state.plot(r"lab$\run_1$")._repr_png_()  # a name is no formula
 
 
 def test_inference_needs_neither_torch_nor_ray():

@@ -93,17 +93,9 @@ def infer(
         width=np.array([1.5, error_um / blur_um, 0, 10, 0.7, 0.1]),
         seed=seed,
     )
-    point, chi_squared = search(problem, start)
-    if tof_ms is None and chi_squared > len(problem.mean) - len(problem.free) + _FLIGHT_COST:
-        flown = replace(
-            problem,
-            optics=replace(problem.optics, flight=True),
-            width=problem.width + 0.7 * (np.arange(len(start)) == FLIGHT),
-        )
-        other = search(flown, np.where(np.arange(len(start)) == BLUR, start, point))
-        if other[1] < chi_squared - _FLIGHT_COST:
-            problem, point = flown, other[0]
-    fit, settled = polish(problem, point)
+    fit, settled = polish(problem, search(problem, start)[0])
+    if tof_ms is None and (flown := _fit_with_flight(problem, fit)):
+        problem, fit, settled = flown
     chance = p_value(fit, shots, rng)
     verdict, reason = _judge(fit, chance, settled)
     estimates = _estimates(fit, problem.optics.flight)
@@ -125,6 +117,27 @@ def infer(
             "species": species, "seed": seed,
         },
     )  # fmt: skip
+
+
+def _fit_with_flight(problem: Problem, plain: Fit) -> tuple[Problem, Fit, bool] | None:
+    """The fit with a free flight time, if that explains the shots clearly better than `plain`.
+
+    Only polished fits decide: a search's χ² is noisy enough to favour a flight that never was.
+    """
+    target = plain.chi_squared - _FLIGHT_COST
+    if target < len(problem.mean) - len(problem.free):
+        return None
+    index = np.arange(len(problem.prior))
+    flown = replace(
+        problem,
+        optics=replace(problem.optics, flight=True),
+        width=problem.width + 0.7 * (index == FLIGHT),
+    )
+    point, rough = search(flown, np.where(index == BLUR, problem.prior, plain.parameters))
+    if rough > target:
+        return None
+    fit, settled = polish(flown, point)
+    return (flown, fit, settled) if fit.chi_squared < target else None
 
 
 def _first_guess(
