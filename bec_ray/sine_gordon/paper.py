@@ -1,6 +1,7 @@
 """The simulated data behind Figs. 4a, 5, 6 and 7 of the paper on the sine-Gordon VAE."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -120,13 +121,16 @@ def matched(
     coherence: float, solitons_per_shot: float, shots: int, seed: int, max_q: float = PAPER.q
 ) -> np.ndarray:
     """Shots at the Q, up to `max_q`, that has this ⟨cos φ⟩."""
+    q = float(np.interp(coherence, *_coherences(solitons_per_shot, seed, max_q)))
+    return sample(q, shots=shots, seed=seed, solitons_per_shot=solitons_per_shot)
 
-    def draw(q: float, count: int) -> np.ndarray:
-        return sample(q, shots=count, seed=seed, solitons_per_shot=solitons_per_shot)
 
+@lru_cache(maxsize=4)  # a figure matches many ensembles
+def _coherences(solitons_per_shot: float, seed: int, max_q: float) -> tuple[np.ndarray, np.ndarray]:
+    """Rising values of ⟨cos φ⟩, and the Q of each."""
     qs = np.linspace(0.2, max_q, round(3 * max_q))
-    found = np.sort([np.cos(draw(q, 4096)).mean() for q in qs])
-    return draw(float(np.interp(coherence, found, qs)), shots)
+    ensembles = (sample(q, shots=4096, seed=seed, solitons_per_shot=solitons_per_shot) for q in qs)
+    return np.sort([np.cos(each).mean() for each in ensembles]), qs
 
 
 def _histograms(phases: np.ndarray) -> list[Curve]:
