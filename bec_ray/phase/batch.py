@@ -98,7 +98,7 @@ class Batch:
         if self.pictures and not picture.exists():
             with staged(picture) as draft:
                 title = printable(f"{name} (simulated)" if shot.unit == SIMULATED else name)
-                result.plot(title).savefig(draft, pil_kwargs={"compress_level": 2})
+                draft.write_bytes(result.png(title))
         return name, result
 
     def _place(self, stem: str, shot: Shot) -> tuple[str, Reconstruction | None, bool]:

@@ -71,13 +71,19 @@ class Reconstruction:
         return f"<Reconstruction: {self.verdict}, {len(self.vortices)} vortices. {self.reason}>"
 
     def _repr_png_(self) -> bytes:
-        return self.plot()._repr_png_()
+        return self.png()
 
     def plot(self, title: str | None = None) -> "Figure":
         """The density, the phase, and the current with the signed vortices."""
         from bec_ray.plots.reconstruction import plot_reconstruction
 
         return plot_reconstruction(self, title)
+
+    def png(self, title: str | None = None) -> bytes:
+        """The picture of `plot` as a PNG file's bytes, which is quicker for a run of shots."""
+        from bec_ray.plots.reconstruction import reconstruction_png
+
+        return reconstruction_png(self, title)
 
     def save(self, path: Target, *, overwrite: bool = False) -> None:
         """Write an .npz file, with `vortices` as a structured array. `load` reads it back."""

@@ -1,3 +1,4 @@
+import imagecodecs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -175,3 +176,13 @@ def test_a_result_repeats_survives_saving_and_draws(psi, tmp_path, blank):
     figure = loaded.plot("$shot_1$")
     assert figure.axes[0].get_xlabel() == "x (oscillator lengths)"
     assert any("relative within a shot" in text.get_text() for text in figure.texts) != blank
+
+
+def test_the_quick_picture_is_the_figure_and_keeps_nothing_of_the_shot_before(psi):
+    result, other = wave(abs(psi) ** 2), wave(3 * abs(psi[::-1]) ** 2 + 1)
+    other.png("another shot")
+    quick, drawn = (
+        imagecodecs.png_decode(png).astype(int)
+        for png in (result.png("shot"), result.plot("shot")._repr_png_())
+    )
+    assert (abs(quick - drawn) > 60).mean() < 1e-4
