@@ -22,6 +22,7 @@ from threadpoolctl import threadpool_limits
 
 import bec_ray
 from bec_ray import pgpe, sine_gordon
+from bec_ray.core.machine import reuse_memory
 from bec_ray.latent.arrays import read_phase_file
 
 CLIENTS = 32
@@ -159,7 +160,7 @@ async def batching(batched: Server) -> None:
             )
 
 
-async def soak(server: Server, requests: int = 10_000, parts: int = 5) -> None:
+async def soak(server: Server, requests: int = 30_000, parts: int = 6) -> None:
     rng, small = np.random.default_rng(0), cloud(11, 200, 20, 128, 0.125)
     good = {
         (ENCODE, npy(PHASES[:4])): 40,
@@ -201,13 +202,15 @@ async def soak(server: Server, requests: int = 10_000, parts: int = 5) -> None:
     statuses: Counter[tuple[str, int]] = Counter()
     for kind in kinds:  # each loads what it needs on its first use
         await clients[0].post(*kind)
-    print("requests  private memory in MB: all processes, and the gateway and replicas")
+    print("requests  private memory in MB, and the processes that have gained most")
+    first: dict[psutil.Process, float] = {}
     for part in range(parts + 1):  # the first warms up, and is not counted
         numbers = iter(range(part * requests // parts, (part + 1) * requests // parts))
         await asyncio.gather(*(ask(client, numbers) for client in clients))
         sizes = {p: p.memory_full_info().uss / 1e6 for p in server.family()}
-        own = [p for p in sizes if p.pid == server.pid or "Replica" in "".join(p.cmdline())]
-        shown = " ".join(f"{sizes[process]:6.1f}" for process in own)
+        first = first or sizes
+        gains = Counter({p: size - first.get(p, 0) for p, size in sizes.items()})
+        shown = ", ".join(f"{p.name()[-24:]} {gain:+.1f}" for p, gain in gains.most_common(5))
         print(f"{part * requests // parts:8} {sum(sizes.values()):8.1f}   {shown}", flush=True)
         if not part:
             statuses.clear()
@@ -218,6 +221,7 @@ if __name__ == "__main__":
     import torch
 
     torch.set_num_threads(1)
+    reuse_memory()  # as the server does
     with threadpool_limits(1), serving("--max-body-mb", "1") as running:
         for benchmark in (latency, batching, soak):
             if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):

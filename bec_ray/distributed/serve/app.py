@@ -1,12 +1,14 @@
 """The endpoint on Ray Serve: on this machine, or as an application of a cluster's Serve."""
 
 import asyncio
+import gc
 import logging
 import os
 import socket
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
+from unittest import mock
 
 from bec_ray.core.errors import BecRayError, InputError
 from bec_ray.core.machine import cpu_count
@@ -19,6 +21,15 @@ from bec_ray.distributed.start import ray_session
 
 _QUIET = {"log_level": "ERROR", "enable_access_log": False}
 _SHORTEST_TOKEN = 16
+# Serve reads these as it is imported. Each hop between threads, or through Ray's object store,
+# costs a request about a millisecond.
+_QUICK = {
+    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",  # a replica has a working thread of its own
+    "RAY_SERVE_USE_GRPC_BY_DEFAULT": "1",
+    "RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH": str(2**31 - 1),
+    "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
+}
 
 
 def serve(config: ServeConfig, host: str, port: int, ready: Callable[[str], None]) -> None:
@@ -27,33 +38,54 @@ def serve(config: ServeConfig, host: str, port: int, ready: Callable[[str], None
     The gateway runs in this process. Serve's own proxy is left out, because it takes in a whole
     body of any size before a token or a limit can be checked.
     """
-    import uvicorn
+    from uvicorn.loops.auto import auto_loop_factory
 
     token = _token(required=not is_loopback(host))
     _check_files(config)
     cores = max(cpu_count(), config.replicas)
-    with _listen(host, port) as listener, ray_session("local", cpus=cores, logs=True):
-        from ray import serve
+    with (
+        _listen(host, port) as listener,
+        mock.patch.dict(os.environ, _QUICK),
+        ray_session("local", cpus=cores, logs=True),
+    ):
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        _deploy(config)
+        with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+            runner.run(_run_gateway(config, token, listener, partial(ready, url)))
 
-        logging.getLogger("ray.serve").addFilter(lambda record: record.levelno >= logging.ERROR)
-        # Serve's controller warns of a deprecated call that it makes itself.
-        silent = {"runtime_env": {"env_vars": {"PYTHONWARNINGS": "ignore::DeprecationWarning"}}}
-        serve.start("Disabled", logging_config=_QUIET, controller_options=silent)
-        # Routes share the cores, so that a busy one never keeps another from starting.
-        workers = _deployments(config, cpus=1 / len(ROUTES))
-        targets = [serve.RunTarget(app, name, None, _QUIET) for name, app in workers.items()]
-        try:
-            handles = dict(zip(workers, serve.run_many(targets), strict=True))
-        except RuntimeError as error:
-            raise BecRayError(f"A replica failed: {str(error).strip().splitlines()[-1]}") from None
-        models = asyncio.run(_health(handles, {}))["models"]
-        gateway = _gateway(handles, models, config, token)
-        settings = uvicorn.Config(
-            gateway, lifespan="off", log_level="error", proxy_headers=False,
-            server_header=False, timeout_keep_alive=60, timeout_graceful_shutdown=5,
-        )  # fmt: skip
-        ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-        uvicorn.Server(settings).run([listener])
+
+def _deploy(config: ServeConfig) -> None:
+    """An application for each route. Returns once they are warm."""
+    from ray import serve
+
+    logging.getLogger("ray.serve").addFilter(lambda record: record.levelno >= logging.ERROR)
+    # Serve's controller warns of a deprecated call that it makes itself.
+    silent = {"runtime_env": {"env_vars": {"PYTHONWARNINGS": "ignore::DeprecationWarning"}}}
+    serve.start("Disabled", logging_config=_QUIET, controller_options=silent)
+    # Routes share the cores, so that a busy one never keeps another from starting.
+    workers = _deployments(config, cpus=1 / len(ROUTES))
+    try:
+        serve.run_many([serve.RunTarget(app, name, None, _QUIET) for name, app in workers.items()])
+    except RuntimeError as error:
+        raise BecRayError(f"A replica failed: {str(error).strip().splitlines()[-1]}") from None
+
+
+async def _run_gateway(
+    config: ServeConfig, token: str | None, listener: socket.socket, ready: Callable[[], None]
+) -> None:
+    import uvicorn
+    from ray import serve
+
+    handles = {name: serve.get_app_handle(name) for name in ROUTES}  # which route on this loop
+    models = (await _health(handles, {}))["models"]
+    settings = uvicorn.Config(
+        _gateway(handles, models, config, token), lifespan="off", log_level="error",
+        proxy_headers=False, server_header=False, timeout_keep_alive=60,
+        timeout_graceful_shutdown=5,
+    )  # fmt: skip
+    gc.freeze()
+    ready()
+    await uvicorn.Server(settings).serve([listener])
 
 
 def build_app(arguments: Mapping[str, Any]) -> Any:
@@ -131,6 +163,7 @@ async def _health(handles: Mapping[str, Any], models: dict[str, str]) -> dict[st
 
 
 async def _ask(method: Any, questions: list[Question]) -> list[Answer]:
+    from grpc import RpcError
     from ray.exceptions import RayError
     from ray.serve.exceptions import RayServeException
 
@@ -140,7 +173,7 @@ async def _ask(method: Any, questions: list[Question]) -> list[Answer]:
     except asyncio.CancelledError:
         response.cancel()
         raise
-    except (RayError, RayServeException):
+    except (RayError, RayServeException, RpcError):
         # Not sent again, since it may be what killed the replica.
         cause = "The replica that had this request was lost, and is being replaced. Try again."
         return [refusal(503, cause)] * len(questions)

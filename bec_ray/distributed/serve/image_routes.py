@@ -49,7 +49,7 @@ class Reconstruct(Route):
             result.settings["model"] = self.models["networks"]
         small = {k: v for k, v in vars(result).items() if not isinstance(v, np.ndarray)}
         small |= {"vortices": result.vortices.to_pylist(), "note": CHARGE_NOTE}
-        return Result(small, result.save, result.plot)
+        return Result(small, result.save, result.png)
 
 
 class FitFringes(Route):
@@ -82,5 +82,5 @@ class FitFringes(Route):
         return Result(
             arrays | about,
             lambda path: save_result(path, self.kind, arrays, about, overwrite=False),
-            lambda: fringes.plot(pictures),
+            lambda: fringes.plot(pictures)._repr_png_(),
         )

@@ -36,7 +36,10 @@ _KEYWORDS: dict[str, dict[str, Any]] = {
 @lru_cache(maxsize=256)  # a client repeats its query, and checking one takes milliseconds
 def parse_query(route: str, query: bytes) -> dict[str, Any]:
     """The typed keywords that a query gives. The result is shared, and must not be changed."""
-    given = dict(parse_qsl(query.decode(errors="replace")))
+    pairs = parse_qsl(query.decode(errors="replace"))
+    given = dict(pairs)
+    for key, _ in set(pairs) - given.items():
+        raise InputError(f"{key} is given twice, with different values.")
     for key in given.keys() & PATHS:
         raise InputError(f"{key} is a path, so only the command that starts the server can set it.")
     values = _config(route).from_dict(given).to_dict()

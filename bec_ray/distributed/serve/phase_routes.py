@@ -99,7 +99,7 @@ class Encode(_PhaseRoute):
 def _encoded(code: "Encoding", given: _Phases) -> Result:
     code = replace(code, setting=given.setting)
     about = {"model": code.model.name, "settings": code.settings, "notes": given.notes + code.notes}
-    return Result(code.arrays() | about, code.save, code.plot)
+    return Result(code.arrays() | about, code.save, code._repr_png_)
 
 
 class Infer(_PhaseRoute):
@@ -118,4 +118,4 @@ class Infer(_PhaseRoute):
         keywords.setdefault("species", self.lab.species)
         state = bec_ray.infer(given.phase[chosen], *given.imaging, **keywords)
         values = state.to_dict() | {"summary": state.summary(), "notes": given.notes + state.notes}
-        return Result(values, state.save, state.plot)
+        return Result(values, state.save, state._repr_png_)

@@ -6,6 +6,7 @@ import pkgutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from bec_ray.core.machine import reuse_memory
 from bec_ray.distributed.serve.config import ServeConfig
 from bec_ray.distributed.serve.messages import Answer, Question
 from bec_ray.distributed.serve.route import Route
@@ -31,6 +32,7 @@ class _Cancelled(BaseException):
 class Replica:
     def __init__(self, name: str, config: ServeConfig) -> None:
         _listen_on_own_address()
+        reuse_memory()
         self._route = make_route(name, config)
         self._thread = ThreadPoolExecutor(1)
         self._ident = self._thread.submit(threading.get_ident).result()

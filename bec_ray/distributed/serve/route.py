@@ -6,21 +6,18 @@ import logging
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from bec_ray.core.errors import BecRayError, InputError, LimitError
 from bec_ray.core.formats import header_of
 from bec_ray.distributed.serve.config import ServeConfig
 from bec_ray.distributed.serve.messages import Answer, Question, refusal, to_json
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 class Result(NamedTuple):
     values: dict[str, Any]  # for JSON
     save: Callable[[io.BytesIO], None]
-    plot: Callable[[], "Figure"]
+    png: Callable[[], bytes]
 
 
 class Route(ABC):
@@ -70,9 +67,7 @@ class Route(ABC):
 
 
 def _as_file(result: Result, wanted: str) -> bytes:
-    file = io.BytesIO()
     if wanted == "png":
-        result.plot().savefig(file, format="png", pil_kwargs={"compress_level": 2})
-    else:
-        result.save(file)
+        return result.png()
+    result.save(file := io.BytesIO())
     return file.getvalue()
