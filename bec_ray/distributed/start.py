@@ -62,6 +62,7 @@ def ray_session(
     address = address or os.environ.get("RAY_ADDRESS")
     with ExitStack() as stack:
         if not running:
+            _restore_sigterm(stack)
             if address and address != "local":
                 _join(stack, address)
             else:
@@ -114,9 +115,8 @@ def ray_node(
             **_resources(cpus, "memory"),
         )
         # Ray would look for its own address by opening a socket toward a public name server.
-        # Beyond loopback, one of its child processes still does.
         own_ip = mock.patch("ray._private.services.get_node_ip_address", return_value=ip)
-        with _private_home(stack), own_ip, _starting():
+        with _private_home(stack), own_ip, _agent_on_loopback(), _starting():
             node = WithRealHome(parameters, head=not head)
         stack.callback(node.kill_all_processes, check_alive=False, allow_graceful=True, wait=True)
         _unwind_on_sigterm()
@@ -202,6 +202,21 @@ def _private_home(stack: ExitStack) -> Any:
     return mock.patch.dict(os.environ, HOME=home, USERPROFILE=home)
 
 
+def _agent_on_loopback() -> Any:
+    """The runtime-env agent would make the same look-up, only to name its node in messages."""
+    from ray._private import ray_constants, services
+
+    name = "_build_python_executable_command_memory_profileable"
+    usual = getattr(services, name)
+
+    def command(process: str, *arguments: Any, **keywords: Any) -> list[str]:
+        agent = process == ray_constants.PROCESS_TYPE_RUNTIME_ENV_AGENT and os.name == "posix"
+        prefix = ["env", f"{ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR}=0"] if agent else []
+        return [*prefix, *usual(process, *arguments, **keywords)]
+
+    return mock.patch.object(services, name, command)
+
+
 def _real_home() -> dict[str, str]:
     return {"HOME": str(Path.home())}
 
@@ -218,6 +233,13 @@ def _resources(cpus: int | None, memory_key: str) -> dict[str, Any]:
 def _short_temp() -> str:
     folder = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
     return folder if len(os.fsencode(folder)) <= _LONGEST_TEMP or os.name == "nt" else "/tmp"
+
+
+def _restore_sigterm(stack: ExitStack) -> None:
+    """A notebook or a host program gets its own handler back."""
+    handler = signal.getsignal(signal.SIGTERM)
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        stack.callback(signal.signal, signal.SIGTERM, handler)
 
 
 def _unwind_on_sigterm() -> None:

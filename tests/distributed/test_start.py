@@ -10,25 +10,34 @@ import psutil
 import pytest
 
 SIMULATE = [sys.executable, "-m", "bec_ray", "simulate", "--e-cut", "20", "--energy", "13"]
+HOST = "192.0.2.1"  # exists only inside a test's own namespace
 
 
-def test_embedded_ray_reaches_and_listens_on_loopback_only(tmp_path):
+def addresses_used(command, log):
     """Runs in a network namespace of its own, so that a stray packet could go nowhere."""
     isolate = ["unshare", "--map-root-user", "--net"]
     if not all(map(shutil.which, ["unshare", "strace", "ip"])) or subprocess.call(
         [*isolate, "true"]
     ):
         pytest.skip("needs strace, ip, and permission to make a network namespace")
-    log = tmp_path / "calls"
     trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,sendto,bind", "-o", log]
-    work = [*SIMULATE, "--samples", "2", "--settle-periods", "1", "--out", tmp_path / "out"]
-    with_loopback = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    subprocess.run([*isolate, *with_loopback, *trace, *work], check=True, timeout=300)
+    network = ["sh", "-c", f'ip link set lo up && ip address add {HOST} dev lo && exec "$@"', "sh"]
+    subprocess.run([*isolate, *network, *trace, *command], check=True, timeout=300)
     texts = re.findall(
         r'(?:inet_addr\(|inet_pton\(AF_INET6, )"(?:::ffff:)?([^"]+)"', log.read_text()
     )
     assert len(texts) > 10
-    assert {text for text in texts if not ipaddress.ip_address(text).is_loopback} == set()
+    return {text for text in texts if not ipaddress.ip_address(text).is_loopback}
+
+
+def test_embedded_ray_reaches_and_listens_on_loopback_only(tmp_path):
+    work = [*SIMULATE, "--samples", "2", "--settle-periods", "1", "--out", tmp_path / "out"]
+    assert addresses_used(work, tmp_path / "calls") == set()
+
+
+def test_a_node_beyond_loopback_reaches_only_its_own_address(tmp_path):
+    node = [*SIMULATE[:3], "cluster", tmp_path / "ray.env", "--host", HOST, "--", "true"]
+    assert addresses_used(node, tmp_path / "calls") - {"0.0.0.0", "::"} == {HOST}
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
