@@ -4,7 +4,10 @@ Names load on first use, so that importing the package costs nothing.
 """
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from bec_ray.core.caches import provide_kernel_cache
 
 if TYPE_CHECKING:
     from bec_ray.core.errors import BecRayError as BecRayError
@@ -36,6 +39,8 @@ _HOMES = {
 }
 _PACKAGES = ("pgpe", "sine_gordon")
 __all__ = [*_HOMES, *_PACKAGES]
+
+provide_kernel_cache(Path(__file__).parent)
 
 
 def __getattr__(name: str) -> Any:
