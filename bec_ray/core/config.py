@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from bec_ray.core.errors import InputError
+from bec_ray.core.errors import InputError, opening
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +55,8 @@ class Config:
 
 def read_toml(path: str | Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(Path(path).read_text("utf-8-sig"))
+        with opening(path):
+            return tomllib.loads(Path(path).read_text("utf-8-sig"))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:

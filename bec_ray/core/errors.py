@@ -1,6 +1,8 @@
 """The errors that bec-ray raises on purpose, and the argument checks that raise them."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
@@ -27,6 +29,15 @@ class DivergedError(BecRayError):
 
 class DriftError(BecRayError, RuntimeError):
     """An integration whose conserved quantities drifted past the tolerance."""
+
+
+@contextmanager
+def opening(path: object) -> Iterator[None]:
+    """Make a wrong path an `InputError`, as a wrong file is."""
+    try:
+        yield
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
 
 
 def check_number(

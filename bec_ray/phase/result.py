@@ -1,6 +1,7 @@
 """What a reconstruction returns, and its file."""
 
 import zipfile
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pyarrow as pa
 
-from bec_ray.core.errors import InputError
+from bec_ray.core.errors import InputError, opening
 from bec_ray.core.formats import make_header, parse_header
 from bec_ray.core.staging import Target, staged_file
 from bec_ray.phase.vortices import vortex_table
@@ -118,13 +119,15 @@ class Reconstruction:
 
 
 def _read(path: str | Path, arrays: tuple[str, ...]) -> dict[str, Any]:
+    with opening(path):
+        file = Path(path).open("rb")  # noqa: SIM115
     try:
-        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
+        with file, np.lib.npyio.NpzFile(file) as stored:
             header, vortices = str(stored["header"]), stored["vortices"]
             values: dict[str, Any] = {name: stored[name] for name in arrays}
             values |= {name: str(stored[name]) for name in ("verdict", "reason")}
-    except (zipfile.BadZipFile, KeyError, ValueError):
-        raise InputError(f"{path} is not a reconstruction that bec-ray saved.") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError):
+        raise InputError(f"{path} is not a reconstruction, or is a damaged one.") from None
     found = parse_header(header, path, _KIND)
     values |= {name: found[name] for name in _IN_HEADER}
     values["centre"] = values["centre"] and tuple(values["centre"])
