@@ -4,17 +4,17 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bec_ray.cli.progress import progress_bar
+from bec_ray.core.tables import printable
 from bec_ray.distributed.reconstruct import run_batch
 from bec_ray.imaging.folders import Source
 from bec_ray.imaging.sources import watch_sources
-from bec_ray.phase.batch import Batch, name_shots
+from bec_ray.phase.batch import SIMULATED, Batch, Outcome, name_shots
 from bec_ray.phase.result import CHARGE_NOTE
-from bec_ray.phase.summary import Summary
+from bec_ray.phase.summary import Entry, Summary
 
 _MOST_LINES = 20  # a larger batch prints only its failures
 
@@ -25,16 +25,16 @@ class Reporter:
         self._verdicts: dict[str, str] = {}
         self._failures: dict[str, str] = {}
 
-    def run(self, **placement: Any) -> None:
-        count = len(self._batch.shots)
+    def run(self, shots: Sequence[Source], **placement: Any) -> None:
+        count = len(shots)
         try:
             with (
                 progress_bar("Reconstructing") as progress,
-                closing(run_batch(self._batch, **placement)) as rows,
+                closing(run_batch(self._batch, shots, **placement)) as outcomes,
             ):
-                for done, row in enumerate(rows, start=1):
+                for done, outcome in enumerate(outcomes, start=1):
                     progress(done, count)
-                    self._report(row, brief=count > _MOST_LINES)
+                    self._report(outcome, brief=count > _MOST_LINES)
         finally:
             self._summary.write(self._failures)
 
@@ -46,9 +46,8 @@ class Reporter:
                 new = [source for source in ready if source not in names]
                 taken = [source.name for source in names.values() if not source.problem]
                 names |= zip(new, name_shots(new, self._batch.out, taken), strict=True)
-                batch = replace(self._batch, shots=[names[source] for source in ready])
-                for row in run_batch(batch, ray=False):
-                    self._report(row, brief=False)
+                for outcome in run_batch(self._batch, [names[s] for s in ready], ray=False):
+                    self._report(outcome, brief=False)
                 if ready:
                     self._summary.write(self._failures)
         self._summary.write(self._failures)
@@ -61,14 +60,24 @@ class Reporter:
             print(f"Results are in {out}: {counts}. {CHARGE_NOTE}")
         return 2 if verdicts["failed"] else 0
 
-    def _report(self, row: dict[str, Any], brief: bool) -> None:
-        self._verdicts[row["name"]] = row["verdict"]
-        if row["verdict"] == "failed":
-            self._failures[row["file"]] = row["reason"]
-            print(f"bec-ray: {row['reason']}", file=sys.stderr)
+    def _report(self, outcome: Outcome, brief: bool) -> None:
+        entry = outcome.entry
+        self._verdicts[outcome.name] = entry.verdict if entry else "failed"
+        if entry is None:
+            self._failures[outcome.file] = outcome.failure
+            print(f"bec-ray: {outcome.failure}", file=sys.stderr)
             return
+        self._summary.add(outcome.name, entry)
         if self._batch.watching:  # it was half written when it failed
-            self._failures.pop(row["file"], None)
+            self._failures.pop(outcome.file, None)
         if not brief:
-            line = "{name}: {verdict}, {vortices} vortices. {reason} {about}".format(**row)
-            print(line.strip(), flush=True)
+            print(printable(f"{outcome.name}: {_describe(entry)}"), flush=True)
+
+
+def _describe(entry: Entry) -> str:
+    """The verdict, and what a person should know of how the file was read."""
+    shot = entry.shot
+    found = f"{entry.verdict}, {len(entry.vortices)} vortices. {entry.reason}"
+    masked = ", ".join(f"{count:,} {cause}" for cause, count in shot["masked"].items())
+    unit = "" if shot["unit"] == SIMULATED else f"Input: {shot['unit']}."
+    return " ".join(filter(None, [found, unit, masked and f"Masked: {masked}.", *shot["notes"]]))

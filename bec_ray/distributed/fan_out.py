@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from bec_ray.core.datasets import check_destination, has_part, new_dataset, write_part
 from bec_ray.core.errors import BecRayError, InputError, check_integer
+from bec_ray.core.machine import reuse_memory
+from bec_ray.core.progress import Progress
 from bec_ray.core.staging import STAGE_PREFIX, needing_space
 from bec_ray.distributed.start import ray_session
 
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
 
 # A task's table must depend on its number alone: Ray retries tasks, on any actor.
 Task = Callable[[int], pa.Table]
-Progress = Callable[[int, int], None]
 # Ray retries for ever a task that exhausts the memory. Its own limit is of no use here, since the
 # seconds before it notices a lost node use that up.
 _TRIES = 4
@@ -26,6 +27,7 @@ _TRIES = 4
 class _Worker:
     def __init__(self, task: Task) -> None:
         self.task = task
+        reuse_memory()
 
     def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
         for number in batch["item"].to_pylist():

@@ -1,58 +1,101 @@
-"""A batch of reconstructions: in this process, in a pool of processes, or on Ray, by its size."""
+"""A batch of reconstructions: in this process, in a pool of processes, or on Ray."""
 
+import gc
+import math
 import multiprocessing
+import os
+import pickle
 import signal
-import sys
-from collections.abc import Generator
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
-from typing import Any
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from functools import partial
+from unittest import mock
 
 import pyarrow as pa
 
-from bec_ray.core.machine import cpu_count
-from bec_ray.distributed.fan_out import fan_out
+from bec_ray.core.errors import BecRayError, InputError, check_integer
+from bec_ray.core.machine import cpu_count, reuse_memory
+from bec_ray.distributed.fan_out import count_actors, fan_out
 from bec_ray.distributed.start import ray_session
-from bec_ray.phase.batch import Batch
+from bec_ray.imaging.folders import Source
+from bec_ray.phase.batch import Batch, Outcome
 
-# Starting a pool, or Ray and its actors, is a small part of the time that so many shots take.
-POOL_THRESHOLD, RAY_THRESHOLD = 12, 300
+POOL_THRESHOLD = 12  # fewer shots take less time than a pool takes to start
+# Variables reach the libraries that a process has yet to load, as threadpoolctl cannot.
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+_batch: Batch  # of a process in the pool
 
 
 def run_batch(
-    batch: Batch, *, ray: bool | None = None, actors: int | None = None, address: str | None = None
-) -> Generator[dict[str, Any], None, None]:
-    """Yield the row of `Batch.run` for each shot, in order.
+    batch: Batch,
+    shots: Sequence[Source],
+    *,
+    ray: bool | None = None,
+    actors: int | None = None,
+    address: str | None = None,
+) -> Generator[Outcome, None, None]:
+    """Yield what became of each shot, in order.
 
-    On a cluster of several nodes, the shots and the output must be on storage that they share.
+    Ray is used only when asked for: on one machine a pool does the same, and starts sooner. On a
+    cluster of several nodes, the shots and the output must be on storage that they share.
     """
-    count, cores = len(batch.shots), actors or cpu_count()
+    cores = cpu_count() if actors is None else check_integer("actors", actors, at_least=1)
     if ray is None:
-        large = count > RAY_THRESHOLD and cores > 1 and sys.platform != "win32"
-        ray = large or address is not None or actors is not None
+        ray = actors is not None or bool(address or os.environ.get("RAY_ADDRESS"))
+    elif address and not ray:
+        raise InputError("--address needs Ray. Remove it, or --no-ray.")
     if ray:
-        with ray_session(address, cpus=actors):
-            yield from fan_out(batch.run, count, actors=actors).iter_rows()
-    elif count > POOL_THRESHOLD and cores > 1:
-        yield from _in_a_pool(batch, cores)
+        yield from _on_ray(batch, shots, actors, address)
+    elif len(shots) > POOL_THRESHOLD and cores > 1:
+        yield from _in_a_pool(batch, shots, cores)
     else:
-        for index in range(count):
-            yield from batch.run(index).to_pylist()
+        yield from map(batch.run, shots)
 
 
-def _in_a_pool(batch: Batch, cores: int) -> Generator[dict[str, Any], None, None]:
-    pool = ProcessPoolExecutor(
-        min(cores, len(batch.shots) // 4, 61),  # Windows allows no more
-        multiprocessing.get_context("spawn"),
-        signal.signal,
-        (signal.SIGINT, signal.SIG_IGN),  # Ctrl-C is this process's to handle
-    )
+def _on_ray(
+    batch: Batch, shots: Sequence[Source], actors: int | None, address: str | None
+) -> Iterator[Outcome]:
+    with ray_session(address, cpus=actors):
+        actors = count_actors(actors)
+        # A task costs the one driver a fifth of a shot's time, so more actors need longer tasks.
+        # Each actor still gets several, so that all end together.
+        size = min(max(8, actors), math.ceil(len(shots) / (4 * actors)))
+        groups = [shots[first : first + size] for first in range(0, len(shots), size)]
+        task = partial(_run_group, batch, groups)
+        for row in fan_out(task, len(groups), actors=actors).iter_rows():
+            yield from pickle.loads(row["outcomes"])
+
+
+def _run_group(batch: Batch, groups: list[Sequence[Source]], number: int) -> pa.Table:
+    # Scan variables differ from shot to shot, so outcomes fit no one schema.
+    return pa.table({"outcomes": [pickle.dumps(list(map(batch.run, groups[number])))]})
+
+
+def _in_a_pool(batch: Batch, shots: Sequence[Source], cores: int) -> Iterator[Outcome]:
+    processes = min(cores, len(shots) // 4, 61 if os.name == "nt" else cores)  # Windows's limit
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _join, (batch,))
     try:
-        for table in pool.map(_run_only, (replace(batch, shots=[shot]) for shot in batch.shots)):
-            yield from table.to_pylist()
+        with mock.patch.dict(os.environ, _ONE_THREAD):
+            outcomes = pool.map(_run, shots)  # which starts the processes
+        yield from outcomes
+    except BrokenProcessPool:
+        raise BecRayError(
+            "A process died, as it does without enough memory. Finished shots are kept. Run it "
+            f"again with fewer than {processes} processes: --no-ray --actors {processes // 2}."
+        ) from None
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _run_only(batch: Batch) -> pa.Table:
-    return batch.run(0)
+def _join(batch: Batch) -> None:
+    global _batch
+    _batch = batch
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    reuse_memory()
+    gc.freeze()  # what was imported lives to the end, and need not be searched for garbage
+
+
+def _run(shot: Source) -> Outcome:
+    return _batch.run(shot)

@@ -2,18 +2,19 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from bec_ray.core.datasets import dataset_files, is_dataset, read_manifest
+from bec_ray.core.datasets import dataset_files, is_dataset, read_manifest, read_rows
 from bec_ray.core.errors import InputError
-from bec_ray.core.staging import refuse_existing, staged
+from bec_ray.core.staging import refuse_existing, staged, staged_file
 from bec_ray.core.tables import printable
+from bec_ray.imaging.files import stamp_of
 from bec_ray.imaging.folders import Source, unique_names
 from bec_ray.imaging.lab import Lab
 from bec_ray.imaging.readers import Shot
@@ -23,8 +24,10 @@ from bec_ray.phase.benchmark import Case
 from bec_ray.phase.reconstruct import reconstruct
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.settings import ReconstructionConfig
+from bec_ray.phase.summary import Entry
 
 SIMULATED = "simulated"  # the role of a dataset's file, whose source has a row for its index
+_REMEDY = "Choose another --out, or pass --overwrite."
 
 
 def find_shots(inputs: Sequence[Path], lab: Lab, out: Path) -> list[Source]:
@@ -35,7 +38,7 @@ def find_shots(inputs: Sequence[Path], lab: Lab, out: Path) -> list[Source]:
         shots += [
             Source(f"{folder.name}-{row:06}", ((SIMULATED, file),), row)
             for file in dataset_files(folder)
-            for row in pq.read_table(file, columns=["row"])["row"].to_pylist()
+            for row in read_rows([file], columns=["row"])["row"].to_pylist()
         ]
     return name_shots(shots, out)
 
@@ -49,13 +52,22 @@ def name_shots(shots: Sequence[Source], out: Path, taken: Collection[str] = ()) 
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """What became of one shot: its entry in the tables, or why it has none."""
+
+    name: str
+    file: str
+    entry: Entry | None = None
+    failure: str = ""
+
+
+@dataclass(frozen=True)
 class Batch:
     """Writes `out/<name>.npz` and `out/<name>.png` for each shot.
 
     With `watching`, a file may have changed since an earlier result was made from it.
     """
 
-    shots: list[Source]
     lab: Lab
     config: ReconstructionConfig
     out: Path
@@ -63,26 +75,21 @@ class Batch:
     pictures: bool = True
     watching: bool = False
 
-    def run(self, index: int) -> pa.Table:
-        """Do one shot, and return a row about it. A bad file's verdict is "failed"."""
-        source = self.shots[index]
-        row: dict[str, Any] = {"name": source.name, "file": str(source.path), "vortices": 0}
+    def run(self, source: Source) -> Outcome:
         try:
-            row["name"], result = self._write(source)
-            row |= {"verdict": result.verdict, "reason": result.reason}
-            row |= {"vortices": len(result.vortices), "about": _about(result)}
+            name, result = self._write(source)
         except Exception as error:  # whatever one shot does, the rest are finished
             named = str(error).startswith(str(source.path))
             cause = str(error) if isinstance(error, InputError | OSError) else repr(error)
-            reason = cause if named else f"{source.path}: {cause}"
-            row |= {"verdict": "failed", "reason": reason, "about": ""}
-        texts = {key: printable(value) for key, value in row.items() if isinstance(value, str)}
-        return pa.Table.from_pylist([row | texts])
+            failure = printable(cause if named else f"{source.path}: {cause}")
+            return Outcome(source.name, str(source.path), failure=failure)
+        return Outcome(name, str(source.path), Entry.of(vars(result)))
 
     def _read(self, source: Source) -> Shot:
         if source.files[0][0] != SIMULATED:
             return read_source(source, self.lab)
-        (snapshot,) = from_table(pq.read_table(source.path, filters=[("row", "=", source.index)]))
+        part, places = _load_part(source.path, stamp_of(source.path))
+        (snapshot,) = from_table(part.slice(places[source.index], 1))
         variables: dict[str, Any] = {"energy": snapshot.energy, "row": snapshot.row}
         return Shot(Case(snapshot).image, SIMULATED, variables=variables, file=str(source.path))
 
@@ -93,8 +100,9 @@ class Batch:
         if result is None:
             refuse_existing(picture, replacing)
             result = reconstruct(shot, **self.config.to_dict())
-            picture.unlink(missing_ok=True)  # it would show the result that is being replaced
-            result.save(arrays, overwrite=replacing)
+            with staged_file(arrays, overwrite=replacing) as file:
+                result.save(file)
+                picture.unlink(missing_ok=True)  # it shows the result that is being replaced
         if self.pictures and not picture.exists():
             with staged(picture) as draft:
                 title = printable(f"{name} (simulated)" if shot.unit == SIMULATED else name)
@@ -107,14 +115,16 @@ class Batch:
             arrays = self.out / f"{name}.npz"
             if self.overwrite or not arrays.exists():
                 break
-            earlier = Reconstruction.load(arrays)
+            try:
+                earlier = Reconstruction.load(arrays)
+            except InputError as error:
+                raise InputError(f"{error} {_REMEDY}") from None
             same_settings = ReconstructionConfig.from_dict(earlier.settings) == self.config
             if same_settings and np.array_equal(earlier.image, shot.image, equal_nan=True):
                 return name, earlier, False
             if not (self.watching and same_settings):
                 raise InputError(
-                    f"{arrays} is the result of another image or other settings. "
-                    "Choose another --out, or pass --overwrite."
+                    f"{arrays} is the result of another image or other settings. {_REMEDY}"
                 )
             if _is_completion(earlier, shot):
                 return name, None, True
@@ -129,8 +139,8 @@ def _is_completion(earlier: Reconstruction, shot: Shot) -> bool:
     return earlier.shot["file"] == shot.file and (begins or grew)
 
 
-def _about(result: Reconstruction) -> str:
-    """What a person should know of how the file was read."""
-    masked = ", ".join(f"{count:,} {cause}" for cause, count in result.shot["masked"].items())
-    unit = "" if result.shot["unit"] == SIMULATED else f"Input: {result.shot['unit']}."
-    return " ".join(filter(None, [unit, masked and f"Masked: {masked}.", *result.shot["notes"]]))
+@lru_cache(maxsize=1)  # a batch asks for a file's rows one by one
+def _load_part(file: Path, _stamp: object) -> tuple[pa.Table, dict[int | None, int]]:
+    """One of a dataset's files, and the place of each row in it."""
+    part = read_rows([file])
+    return part, {row: place for place, row in enumerate(part["row"].to_pylist())}

@@ -1,8 +1,9 @@
 """The two tables of a folder of results: a line for each shot, and one for each vortex."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,13 +11,29 @@ import pyarrow as pa
 from bec_ray.core.errors import InputError
 from bec_ray.core.staging import refuse_existing
 from bec_ray.core.tables import columns_of, printable, write_csv
+from bec_ray.imaging.files import stamp_of
 from bec_ray.imaging.folders import natural_order
-from bec_ray.phase.result import Reconstruction
+from bec_ray.phase.result import Reconstruction, Verdict
 from bec_ray.phase.vortices import vortex_table
 
 _SHOTS, _VORTICES = "shots.csv", "vortices.csv"
 _FIRST_COLUMNS = b'"result","file",'
 _MOST_REPEATED = 20  # with more scan variables, each vortex repeats only those that vary
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What the tables need of a `Reconstruction`, which is little to pass between processes."""
+
+    verdict: Verdict
+    method: str
+    reason: str
+    vortices: pa.Table
+    shot: dict[str, Any]
+
+    @classmethod
+    def of(cls, attributes: Mapping[str, Any]) -> Self:
+        return cls(*(attributes[field.name] for field in fields(cls)))
 
 
 class Summary:
@@ -25,11 +42,16 @@ class Summary:
     def __init__(self, out: Path, overwrite: bool) -> None:
         """Refuses, before any work, to replace tables that no batch wrote."""
         self._out = out
-        self._seen: dict[tuple[Path, int], dict[str, Any] | None] = {}
+        self._seen: dict[tuple[Path, object], Entry | None] = {}
         for table in (out / _SHOTS, out / _VORTICES):
             if table.exists():
                 with table.open("rb") as file:
                     refuse_existing(table, overwrite or file.read(16) == _FIRST_COLUMNS)
+
+    def add(self, name: str, entry: Entry) -> None:
+        """Take a result that has just been stored, so that its file need not be read."""
+        path = self._out / f"{name}.npz"
+        self._seen[path, stamp_of(path)] = entry
 
     def write(self, failures: Mapping[str, str]) -> None:
         """`failures` gives the reason for each file that has no result."""
@@ -40,28 +62,28 @@ class Summary:
         rows += [{"file": _file(f), "verdict": "failed", "reason": r} for f, r in failures.items()]
         shots = columns_of(rows)
         vortices = pa.concat_tables(
-            [vortex_table(), *(r["vortices"] for r in results.values())], promote_options="default"
+            [vortex_table(), *(r.vortices for r in results.values())], promote_options="default"
         )
-        scans = [result["shot"].get("variables", {}) for result in results.values()]
+        scans = [result.shot.get("variables", {}) for result in results.values()]
         variables = columns_of(scans + [{}] * len(failures), [*shots, *vortices.column_names])
         write_csv(pa.table(shots | variables), self._out / _SHOTS, overwrite=True)
 
         if len(variables) > _MOST_REPEATED:
             variables = {k: v for k, v in variables.items() if len(v[: len(scans)].unique()) > 1}
-        owner = np.repeat(np.arange(len(scans)), [len(r["vortices"]) for r in results.values()])
+        owner = np.repeat(np.arange(len(scans)), [len(r.vortices) for r in results.values()])
         columns = {name: shots[name].take(owner) for name in ("result", "file")}
         columns |= dict(zip(vortices.column_names, vortices.columns, strict=True))
         columns["charge_relative"] = pa.repeat("within this shot", len(owner))
         columns |= {name: column.take(owner) for name, column in variables.items()}
         write_csv(pa.table(columns), self._out / _VORTICES, overwrite=True)
 
-    def _results(self) -> dict[str, dict[str, Any]]:
+    def _results(self) -> dict[str, Entry]:
         results = {}
         for path in sorted(self._out.glob("*.npz"), key=natural_order):
-            key = path, path.stat().st_mtime_ns
+            key = path, stamp_of(path)
             if key not in self._seen:
                 try:
-                    self._seen[key] = Reconstruction.peek(path)
+                    self._seen[key] = Entry.of(Reconstruction.peek(path))
                 except InputError:  # somebody else's file
                     self._seen[key] = None
             if (result := self._seen[key]) is not None:
@@ -69,14 +91,14 @@ class Summary:
         return results
 
 
-def _line(name: str, result: dict[str, Any]) -> dict[str, Any]:
+def _line(name: str, result: Entry) -> dict[str, Any]:
     # Names keep their extensions, or a spreadsheet would make 0012 a number and 1-4 a date.
-    shot = result["shot"]
+    shot = result.shot
     return {
         "result": name,
         "file": _file(shot.get("file", "")),
-        **{key: result[key] for key in ("verdict", "method", "reason")},
-        "vortices": len(result["vortices"]),
+        **{key: getattr(result, key) for key in ("verdict", "method", "reason")},
+        "vortices": len(result.vortices),
         "unit": shot.get("unit"),
         "masked_pixels": sum(shot.get("masked", {}).values()),
     }

@@ -4,18 +4,21 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import tifffile
 from astropy.io import fits
 
-from bec_ray import InputError, Reconstruction, pgpe
+from bec_ray import BecRayError, InputError, Lab, Reconstruction, pgpe
 from bec_ray.cli import build_app
-from bec_ray.core.datasets import write_dataset
+from bec_ray.core.datasets import new_dataset, write_dataset, write_part
 from bec_ray.core.units import oscillator_length_um
+from bec_ray.distributed import reconstruct as placing
 from bec_ray.pgpe.snapshots import KIND, to_table
 from bec_ray.phase.scores import fidelity
+from bec_ray.phase.summary import Summary
 
 PIXEL = 0.125
 
@@ -132,6 +135,92 @@ def test_numbered_files_are_taken_three_at_a_time_on_request(shots, tmp_path, fi
     assert reconstruct(shots, "--triples", "--out", tmp_path / "wrong") == 2
     assert reconstruct(shots, "--triples", "--frames", "dark,probe,atoms", "--out", tmp_path) == 0
     assert fidelity(np.load(tmp_path / "img11.npz")["psi"], fields[1]) > 0.999
+
+
+def test_a_failed_overwrite_keeps_the_result_and_its_picture(shots, tmp_path, fields, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    np.save(shots / "a.npy", abs(fields[0]) ** 2)
+    assert reconstruct(shots, "--out", tmp_path) == 0
+    before = (tmp_path / "a.npz").read_bytes()
+    (tmp_path / "a.png").write_text("its picture")
+    with monkeypatch.context() as patch:
+        patch.setattr(Reconstruction, "save", full_disk)
+        assert reconstruct(shots, "--out", tmp_path, "--overwrite") == 2
+    assert (tmp_path / "a.npz").read_bytes() == before and (tmp_path / "a.png").exists()
+    assert reconstruct(shots, "--out", tmp_path, "--overwrite") == 0
+    assert not (tmp_path / "a.png").exists()
+
+
+def test_a_damaged_result_stops_no_other_and_names_a_remedy(shots, tmp_path, fields, capsys):
+    np.savez_compressed(tmp_path / "a.npz", header=np.arange(1000))
+    damaged = bytearray((tmp_path / "a.npz").read_bytes())
+    damaged[60:70] = b"\xff" * 10  # the start of the compressed stream
+    (tmp_path / "a.npz").write_bytes(damaged)
+    for name in "ab":
+        np.save(shots / name, abs(fields[0]) ** 2)
+    assert reconstruct(shots, "--out", tmp_path) == 2
+    assert "damaged one. Choose another --out" in capsys.readouterr().err
+    assert [row["verdict"] for row in rows(tmp_path / "shots.csv")] == ["certified", "failed"]
+
+
+@pytest.mark.parametrize("read", [Reconstruction.load, Lab.of])
+def test_a_missing_file_is_an_input_error(tmp_path, read):
+    with pytest.raises(InputError, match=r"absent: .* Check the path"):
+        read(tmp_path / "absent")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--no-ray --address auto", "--address needs Ray"),
+        ("--no-ray --actors 0", "at least 1"),
+        ("--watch --ray", "Remove --ray"),
+    ],
+)
+def test_flags_that_would_be_ignored_are_refused(shots, tmp_path, flags, message):
+    np.save(shots / "a.npy", np.ones((9, 9)))
+    with pytest.raises(InputError, match=message):
+        reconstruct(shots, "--out", tmp_path, *flags.split())
+
+
+def test_ray_is_used_only_when_asked_for(monkeypatch):
+    def place(**asked):
+        return next(placing.run_batch(None, range(10**5), **asked))
+
+    monkeypatch.setattr(placing, "cpu_count", lambda: 8)
+    monkeypatch.setattr(placing, "_on_ray", lambda *_: ["ray"])
+    monkeypatch.setattr(placing, "_in_a_pool", lambda *_: ["pool"])
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    assert place() == place(ray=False, actors=2) == "pool"
+    assert place(ray=True) == place(actors=2) == place(address="auto") == "ray"
+    monkeypatch.setenv("RAY_ADDRESS", "auto")
+    assert (place(), place(ray=False)) == ("ray", "pool")
+
+
+def test_a_process_that_dies_gives_one_line():
+    class Fatal:
+        def __reduce__(self):
+            return os._exit, (1,)
+
+    with pytest.raises(BecRayError, match="Finished shots are kept"):
+        list(placing.run_batch(Fatal(), range(20), ray=False, actors=2))
+
+
+def test_a_datasets_rows_are_found_and_tabulated_as_they_are_stored(tmp_path, thermal_modes):
+    first = pgpe.Snapshot(0, 0, 0, 0.0, 11.0, 200.0, 1e3, 20, thermal_modes[0])
+    states = [replace(first, row=i, modes=thermal_modes[i]) for i in range(3)]
+    gas, out = tmp_path / "energy=11" / "gas", tmp_path / "out"
+    with new_dataset(gas, KIND, {}, 3) as folder:
+        write_part(folder, 0, to_table(states[:1]))
+        write_part(folder, 1, to_table(states[:0:-1]))
+    assert reconstruct(gas, "--out", out, pixel=["--no-pictures"]) == 0
+    for row, field in enumerate(pgpe.render(thermal_modes[:3])):
+        assert fidelity(np.load(out / f"gas-{row:06}.npz")["psi"], field) > 0.999
+    tables = [rows(out / name) for name in ("shots.csv", "vortices.csv")]
+    Summary(out, overwrite=False).write({})
+    assert tables == [rows(out / name) for name in ("shots.csv", "vortices.csv")]
 
 
 def test_a_dataset_gives_the_same_on_ray(tmp_path, thermal_modes, embedded_ray):

@@ -58,9 +58,15 @@ def reconstruct(
     pictures: Annotated[bool, Option(help="Draw a picture of each shot.")] = True,
     watch: options.Watch = False,
     ray: Annotated[
-        bool | None, Option(help="Use Ray.  [default: above 300 shots, except on Windows]")
+        bool | None,
+        Option(
+            help="Use Ray in place of a pool of processes.  "
+            "[default: with --actors, --address or RAY_ADDRESS]"
+        ),
     ] = None,
-    actors: options.Actors = None,
+    actors: Annotated[
+        int | None, Option(help="Ray actors, or with --no-ray processes.  [default: one per core]")
+    ] = None,
     address: options.Address = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -78,6 +84,8 @@ def reconstruct(
     from bec_ray.phase.benchmark import PIXEL_X0
     from bec_ray.phase.settings import ReconstructionConfig
 
+    if watch and (ray or address or actors is not None):
+        raise InputError("--watch works on this machine. Remove --ray, --actors and --address.")
     check_output_folder(inputs, out)
     shots = [] if watch else find_shots(inputs, lab, out)
     simulated = [shot.files[0][0] == SIMULATED for shot in shots]
@@ -91,9 +99,9 @@ def reconstruct(
         raise InputError(
             f"A dataset is imaged at --pixel-x0 {PIXEL_X0} with no blur. Leave those settings out."
         )
-    reporter = Reporter(Batch(shots, lab, settings, out.absolute(), overwrite, pictures, watch))
+    reporter = Reporter(Batch(lab, settings, out.absolute(), overwrite, pictures, watch))
     if watch:
         reporter.watch(inputs)
     else:
-        reporter.run(ray=ray, actors=actors, address=address)
+        reporter.run(shots, ray=ray, actors=actors, address=address)
     raise Exit(reporter.finish(out))
