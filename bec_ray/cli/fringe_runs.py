@@ -10,15 +10,16 @@ import numpy as np
 from bec_ray.cli.progress import progress_bar
 from bec_ray.core.datasets import check_destination, write_dataset
 from bec_ray.core.errors import InputError, check_number
-from bec_ray.core.staging import check_output_folder, refuse_existing
+from bec_ray.core.staging import check_output_folder, refuse_outputs
 from bec_ray.core.tables import printable, write_csv
+from bec_ray.imaging.files import stamp_of
 from bec_ray.imaging.folders import Source
 from bec_ray.imaging.lab import Lab, window_of
 from bec_ray.imaging.sources import read_source, watch_sources
 from bec_ray.plots.fringes import plot_fits, shots_to_show
 from bec_ray.plots.style import save_figure
 from bec_ray.sine_gordon.dataset import KIND
-from bec_ray.sine_gordon.folders import Picture, fit_files
+from bec_ray.sine_gordon.folders import Fit, Picture, fit_files
 
 
 class FringeRun:
@@ -43,20 +44,22 @@ class FringeRun:
             out / "fits.png",
         )
         check_destination(self._dataset, overwrite)
-        for path in (self._sheet, self._figure):
-            if path.resolve() in map(Path.resolve, inputs):
-                raise InputError(f"{path} is an input, and would be replaced. Change --out.")
-            refuse_existing(path, overwrite)
+        refuse_outputs(inputs, [self._sheet, self._figure], overwrite)
         self._inputs, self._lab, self._pixel_um = inputs, lab, lab.object_pixel_um
         self._transpose, self._overwrite = transpose, overwrite
+        self._known: dict[Source, Fit] = {}
+        self._stamps: dict[Source, object] = {}
         self._origin: str | float = origin
         with suppress(ValueError):
             self._origin = float(origin)
 
     def fit(self, sources: Sequence[Source]) -> int:
         """Fit and store the pictures, and return the exit status."""
+        self._forget_changed(sources)
         with progress_bar("Fitting") as progress:
-            fitted = fit_files(sources, self._read, self._pixel_um, self._origin, progress)
+            fitted = fit_files(
+                sources, self._read, self._pixel_um, self._origin, progress, self._known
+            )
         for failure in fitted.failures:
             print(f"bec-ray: skipped {failure}", file=sys.stderr)
         if fitted.fringes.faint.all():
@@ -71,10 +74,11 @@ class FringeRun:
             roi=self._lab.roi,
         )
         write_dataset(self._dataset, KIND, config, fitted.table(), overwrite=self._overwrite)
-        write_csv(fitted.sheet(), self._sheet, overwrite=self._overwrite)
+        overwrite, self._overwrite = self._overwrite, True  # a later fit replaces this run's own
+        write_csv(fitted.sheet(), self._sheet, overwrite=overwrite)
         chosen = {shot: sources[fitted.kept[shot]] for shot in shots_to_show(fitted.fringes)}
         shown = {n: (printable(s.name), self._read(s)[0]) for n, s in chosen.items()}
-        save_figure(plot_fits(fitted.fringes, shown), self._figure, overwrite=self._overwrite)
+        save_figure(plot_fits(fitted.fringes, shown), self._figure, overwrite=overwrite)
         print(fitted.fringes.summary())
         print(f"Wrote {self._dataset}, {self._sheet} and {self._figure}.", flush=True)
         if fitted.failures:
@@ -82,7 +86,7 @@ class FringeRun:
         return 2 if fitted.failures else 0
 
     def watch(self) -> int:
-        """Fit the whole ensemble again whenever it grows, since its shots share one origin."""
+        """Store the whole ensemble again whenever it grows, since its shots share one origin."""
         sources: dict[Source, None] = {}
         status = 0
         print(f"Watching {', '.join(map(str, self._inputs))}. Ctrl-C stops.", flush=True)
@@ -90,11 +94,18 @@ class FringeRun:
             for ready in filter(None, watch_sources(self._inputs, self._lab)):
                 sources |= dict.fromkeys(ready)
                 try:
-                    status, self._overwrite = self.fit(list(sources)), True
+                    status = self.fit(list(sources))
                 except InputError as error:
                     status = 2
                     print(f"bec-ray: {error}", file=sys.stderr)
         return status
+
+    def _forget_changed(self, sources: Sequence[Source]) -> None:
+        for source in sources:
+            stamp = list(map(stamp_of, source.paths))
+            if self._stamps.get(source) != stamp:
+                self._stamps[source] = stamp
+                self._known.pop(source, None)
 
     def _read(self, source: Source) -> tuple[np.ndarray, Picture]:
         shot = read_source(source, self._lab)

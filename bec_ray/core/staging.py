@@ -22,6 +22,15 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
 
 
+def refuse_outputs(inputs: Sequence[Path], outputs: Sequence[Path], overwrite: bool) -> None:
+    """Refuse, before any work, outputs that would replace something unasked, or an input."""
+    taken = set(map(Path.resolve, inputs))
+    for path in outputs:
+        if path.resolve() in taken:
+            raise InputError(f"{path} is an input, and would be replaced. Change --out.")
+        refuse_existing(path, overwrite)
+
+
 def check_output_folder(inputs: Sequence[Path], out: Path) -> None:
     """Refuse a folder for results that is a file, or is itself searched for inputs."""
     if out.is_file():

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +34,14 @@ class Picture:
     unit: str
     masked_pixels: int
     variables: Mapping[str, Any]  # the scan's
+
+
+class Fit(NamedTuple):
+    """One picture's fit, which does not depend on the others."""
+
+    picture: Picture
+    shape: tuple[int, ...]
+    raw: tuple[np.ndarray, np.ndarray]  # that of `fit_stack`, for a stack of one
 
 
 @dataclass(frozen=True)
@@ -96,47 +104,52 @@ def fit_files(
     pixel_um: float,
     origin: str | float = "ensemble",
     progress: Progress | None = None,
+    known: dict[Source, Fit] | None = None,
 ) -> FittedFiles:
     """Fit the picture that `read` gives for each source. A bad one is noted, and the rest finished.
 
     Rows and columns must mean the same in every shot, so the commonest shape is the one kept.
+    Sources in `known` are not read again, and new fits are added to it.
     """
     check_options(pixel_um, origin)
-    shapes: dict[int, tuple[int, ...]] = {}
-    pictures: dict[int, Picture] = {}
-    fits: list[tuple[tuple[int, ...], tuple[np.ndarray, np.ndarray]]] = []
-    waiting: list[np.ndarray] = []
+    done = {} if known is None else known
+    waiting: list[tuple[Source, Picture, np.ndarray]] = []
     failures = []
 
     def fit_waiting() -> None:
-        fits.append((waiting[0].shape, fit_stack(np.stack(waiting))))
+        rows, references = fit_stack(np.stack([image for *_, image in waiting]))
+        for n, (source, picture, image) in enumerate(waiting):
+            done[source] = Fit(picture, image.shape, (rows[n : n + 1], references[n : n + 1]))
         waiting.clear()
 
     for place, source in enumerate(sources):
+        if source in done:
+            continue
         try:
-            image, pictures[place] = read(source)
-            picture = check_pictures(image, str(pictures[place].file))
+            image, picture = read(source)
+            image = check_pictures(image, str(picture.file))
         except InputError as error:
             failures.append(str(error))
             continue
-        if waiting and (picture.shape != waiting[0].shape or len(waiting) * picture.size >= CHUNK):
+        if waiting and (image.shape != waiting[0][2].shape or len(waiting) * image.size >= CHUNK):
             fit_waiting()
-        waiting.append(picture)
-        shapes[place] = picture.shape
+        waiting.append((source, picture, image))
         if progress:
             progress(place + 1, len(sources))
-    if not waiting:
+    if waiting:
+        fit_waiting()
+    fits = {place: done[source] for place, source in enumerate(sources) if source in done}
+    if not fits:
         raise InputError(
             failures[0] if len(sources) == 1 else f"No picture could be read. {failures[0]}"
         )
-    fit_waiting()
-    usual = Counter(shapes.values()).most_common(1)[0][0]
+    usual = Counter(fit.shape for fit in fits.values()).most_common(1)[0][0]
     check_options(pixel_um, origin, usual[-1])
     failures += [
-        f"{pictures[place].file} has shape {shape}, and the others {usual}. Crop them all alike."
-        for place, shape in shapes.items()
-        if shape != usual
+        f"{fit.picture.file} has shape {fit.shape}, and the others {usual}. Crop them all alike."
+        for fit in fits.values()
+        if fit.shape != usual
     ]
-    fringes = assemble((fit for shape, fit in fits if shape == usual), pixel_um, origin)
-    kept = [place for place, shape in shapes.items() if shape == usual]
-    return FittedFiles([pictures[place] for place in kept], kept, fringes, failures)
+    kept = [place for place, fit in fits.items() if fit.shape == usual]
+    fringes = assemble((fits[place].raw for place in kept), pixel_um, origin)
+    return FittedFiles([fits[place].picture for place in kept], kept, fringes, failures)
