@@ -1,12 +1,15 @@
 """Options that several commands share."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Option
 
 if TYPE_CHECKING:
     from bec_ray.imaging.lab import Lab
+
+_Trained = TypeVar("_Trained", bound=Any)  # a config with the table `training`
 
 Actors = Annotated[int | None, Option(help="Ray actors to use.  [default: one per core]")]
 Address = Annotated[
@@ -68,3 +71,9 @@ def lab_from(config: Path | None, flags: dict[str, Any]) -> "Lab":
     from bec_ray.imaging.lab import Lab
 
     return Lab.of(config, **{key: flags.get(key) for key in Lab.__dataclass_fields__})
+
+
+def with_training(config: _Trained, **flags: Any) -> _Trained:
+    """A model's config, with those of the flags that were given in its table `training`."""
+    given = {key: value for key, value in flags.items() if value is not None}
+    return replace(config, training=replace(config.training, **given))

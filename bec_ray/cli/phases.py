@@ -1,11 +1,14 @@
 """What the commands that read phases share: their options, and their reports on the files."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+
+from bec_ray.cli.options import with_training
+from bec_ray.core.staging import check_output_folder, refuse_outputs
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -46,6 +49,15 @@ def read(flags: Mapping[str, Any], channels: int = 1) -> "Inputs":
     return inputs
 
 
+def check_outputs(files: list[Path], out: Path, names: Iterable[str], overwrite: bool) -> None:
+    """Refuse results that would replace an input or an earlier one, or be read as more shots."""
+    from bec_ray.core.datasets import is_dataset
+
+    # Of the folder that `fringes` wrote, only the dataset is read.
+    check_output_folder([path for path in files if not is_dataset(path / "phases")], out)
+    refuse_outputs(files, [out / name for name in names], overwrite)
+
+
 def complain(lines: list[str]) -> None:
     for line in lines:
         print(f"bec-ray: {line}", file=sys.stderr)
@@ -53,8 +65,6 @@ def complain(lines: list[str]) -> None:
 
 def vae_task(flags: Mapping[str, Any]) -> tuple["VaeTask", "pa.Table", "pa.Table", int]:
     """A command's task, its training and validation rows, and the status to exit with."""
-    from dataclasses import replace
-
     from bec_ray.latent.config import GROUP_SIZE, VaeConfig
     from bec_ray.latent.task import prepare_task
 
@@ -62,8 +72,7 @@ def vae_task(flags: Mapping[str, Any]) -> tuple["VaeTask", "pa.Table", "pa.Table
     config = VaeConfig.load(flags["config"], **given)
     if flags["group_by"] and flags["group_size"] is None and config.group_size == 1:
         config = VaeConfig.load(flags["config"], **given | {"group_size": GROUP_SIZE})
-    changes = {key: flags[key] for key in ("steps", "seed") if flags[key] is not None}
-    config = replace(config, training=replace(config.training, **changes))
+    config = with_training(config, steps=flags["steps"], seed=flags["seed"])
     inputs = read(flags, config.channels)
     task, rows, validation = prepare_task(config, inputs)
     if task.data["left_out"]:

@@ -39,6 +39,11 @@ def winding(phase: np.ndarray) -> np.ndarray:
     return (phase[:, -1] - phase[:, 0]) / (2 * np.pi)
 
 
+def check_flagging(false_alarms: float, lambda_t_um: float) -> None:
+    check_number("false_alarms", false_alarms, at_least=0.001, at_most=0.2)
+    check_number("lambda_t_um", lambda_t_um, above=0)
+
+
 def flag_solitons(
     latent: np.ndarray,
     setting: np.ndarray,
@@ -51,7 +56,7 @@ def flag_solitons(
 
     The median is taken again without the flagged shots, since they raise it.
     """
-    check_number("false_alarms", false_alarms, at_least=0.001, at_most=0.2)
+    check_flagging(false_alarms, lambda_t_um)
     if model.config.group_size > 1 or model.config.channels > 1 or imaging["psf_um"] is None:
         raise InputError("Soliton flags need the blur, and a model of single shots of one channel.")
     levels = []

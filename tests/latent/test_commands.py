@@ -57,6 +57,27 @@ def test_a_missing_blur_is_said_once(files, capsys):
     assert "--psf-um" in line
 
 
+def test_mistakes_are_refused_before_any_work(files, tmp_path):
+    for command in ("encode", "infer"):
+        with pytest.raises(InputError, match="holds the shots"):
+            run(command, files[0].parent, *IMAGING, "--out", files[0].parent)
+    with pytest.raises(InputError, match="is an input"):
+        run("encode", tmp_path / "latent.csv", *IMAGING, "--out", tmp_path, "--overwrite")
+    with pytest.raises(InputError, match="false_alarms"):
+        run("encode", "absent.npy", *IMAGING, "--solitons", "--false-alarms", 2)
+    with pytest.raises(InputError, match="no-model"):
+        run("infer", "absent.npy", *IMAGING, "--drift", "--model", tmp_path / "no-model")
+
+
+def test_a_fit_that_breaks_down_is_one_line(files, monkeypatch, capsys):
+    monkeypatch.setattr(
+        "bec_ray.latent.inference.infer.infer", lambda *_: np.linalg.inv(np.zeros((2, 2)))
+    )
+    assert run("infer", *files, *IMAGING) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "the fit failed" in line
+
+
 def test_figures(tmp_path):
     run("figures", "latent", "--out", tmp_path, "--shots", 100)
     assert [path.stat().st_size > 20_000 for path in tmp_path.iterdir()] == [True] * 3

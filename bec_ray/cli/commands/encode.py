@@ -39,15 +39,16 @@ def encode(
     import numpy as np
     import pyarrow as pa
 
-    from bec_ray.core.staging import refuse_existing
     from bec_ray.core.tables import write_csv
     from bec_ray.latent.encode import encode as encode_shots
     from bec_ray.latent.model import load_model
+    from bec_ray.latent.solitons import check_flagging
     from bec_ray.plots.style import save_figure
 
-    table, arrays, picture = paths = [Path(out or "", name) for name in _OUTPUTS]
-    for path in paths if out else ():
-        refuse_existing(path, overwrite)
+    if solitons:
+        check_flagging(false_alarms, lambda_t_um)
+    if out:
+        phases.check_outputs(files, out, _OUTPUTS, overwrite)
     vae = load_model(model)
     inputs = phases.read(flags, vae.config.channels)
     code = encode_shots(
@@ -65,6 +66,7 @@ def encode(
     for note in code.notes:
         print(note)
     if out:
+        table, arrays, picture = (out / name for name in _OUTPUTS)
         columns = {"shot": np.arange(len(code)), "setting": np.array(inputs.names)[inputs.setting]}
         for n in range(vae.active):
             suffix = f"_{n + 1}" if n else ""

@@ -42,18 +42,21 @@ def infer(
     flags = dict(locals())
     import pyarrow as pa
 
-    from bec_ray.core.staging import refuse_existing
     from bec_ray.core.tables import write_csv
     from bec_ray.latent.inference.infer import infer as infer_state
 
     if model and not drift:
         raise InputError("--model is used only for the decoder's drift. Add --drift, or remove it.")
+    vae = None
+    if model:
+        from bec_ray.latent.model import load_model  # torch is slow to import
+
+        vae = load_model(model)
     inputs = phases.read(flags)
     stems = [f"setting-{number}" for number in range(len(inputs.names))]
     written = ["states.csv", *(stem + suffix for stem in stems for suffix in (".npz", ".png"))]
     if out:
-        for name in written:
-            refuse_existing(out / name, overwrite)
+        phases.check_outputs(files, out, written, overwrite)
     keys = ("psf_error_um", "tof_ms", "species", "seed")
     given = {key: flags[key] for key in keys if flags[key] is not None}
     rows, failures = [], dict[str, list[str]]()
@@ -68,9 +71,10 @@ def infer(
                     state, out / stem, f"Simulated: {name}" if inputs.simulated else name, overwrite
                 )
             if drift and state.verdict == "thermal":
-                print(indent(state.drift(model).summary(), "  "))
-        except InputError as error:
-            failures.setdefault(str(error), []).append(name)
+                print(indent(state.drift(vae).summary(), "  "))
+        except (ValueError, ArithmeticError) as error:  # whatever one fit does, the rest are made
+            cause = str(error) if isinstance(error, InputError) else f"the fit failed: {error!r}"
+            failures.setdefault(cause, []).append(name)
     if out and rows:
         write_csv(pa.Table.from_pylist(rows), out / "states.csv", overwrite=overwrite)
         print(f"Wrote states.csv, and each setting's .npz and .png, to {out}.")

@@ -1,4 +1,3 @@
-import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,9 +49,4 @@ def networks_config(
 ) -> "NetworksConfig":
     from bec_ray.phase.networks.config import NetworksConfig
 
-    settings = NetworksConfig.load(config, preset=preset)
-    changes = {
-        name: value for name, value in (("steps", steps), ("seed", seed)) if value is not None
-    }
-    training = settings.training.from_dict(settings.training.to_dict() | changes)
-    return dataclasses.replace(settings, training=training)
+    return options.with_training(NetworksConfig.load(config, preset=preset), steps=steps, seed=seed)
