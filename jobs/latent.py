@@ -6,13 +6,15 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from bec_ray.cli.commands.figures import check_shots
 from bec_ray.cli.commands.figures.latent import latent as draw_figures
 from bec_ray.cli.commands.tune import conclude
 from bec_ray.cli.jobs import main
 from bec_ray.core.config import Config
 from bec_ray.core.datasets import MANIFEST, read_dataset
 from bec_ray.core.errors import InputError, check_integer, check_number
-from bec_ray.core.stages import Progress, Step, steps_in
+from bec_ray.core.progress import Progress
+from bec_ray.core.stages import Step, steps_in
 from bec_ray.distributed.evaluate_vae import evaluate_vae
 from bec_ray.distributed.jobs import Job
 from bec_ray.distributed.sample import sample_dataset
@@ -43,7 +45,7 @@ class Figures(Config):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        check_integer("shots", self.shots, at_least=100, at_most=200_000)
+        check_shots(self.shots)
         check_integer("seed", self.seed)
 
 

@@ -14,7 +14,7 @@ from bec_ray import pgpe, sine_gordon
 from bec_ray.core.claims import read_record
 from bec_ray.core.datasets import read_dataset
 from bec_ray.core.formats import FORMAT_VERSION
-from bec_ray.distributed.evaluate import pool
+from bec_ray.phase.evaluation import pool
 from bec_ray.phase.networks.cloud import potential
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.model import load_model

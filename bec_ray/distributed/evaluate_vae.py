@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from bec_ray.core.datasets import dataset_files, from_list_column, read_manifest
-from bec_ray.distributed.fan_out import Progress, generate_dataset
+from bec_ray.core.datasets import dataset_files, from_list_column, read_manifest, read_rows
+from bec_ray.core.progress import Progress
+from bec_ray.distributed.fan_out import generate_dataset
 from bec_ray.latent.encode import encode
 from bec_ray.latent.inference.infer import infer
 from bec_ray.sine_gordon import dataset as phases
@@ -37,8 +37,8 @@ def evaluate_vae(
 
 def _score(model: Path, dataset: Path, setting: int) -> pa.Table:
     config = read_manifest(dataset)["config"]
-    rows = pq.read_table(dataset_files(dataset), filters=[("setting", "=", setting)])
-    shots = from_list_column(rows.sort_by("row")["phase"]), config["pixel_um"], config["psf_um"]
+    rows = read_rows(dataset_files(dataset), filters=[("setting", "=", setting)])
+    shots = from_list_column(rows["phase"]), config["pixel_um"], config["psf_um"]
     code, state = encode(*shots, model=model), infer(*shots, seed=config["seed"])
     truth = config["settings"][setting]
     row = {"row": setting} | {f"true_{name}": float(truth[name]) for name in ("q", "lambda_t_um")}

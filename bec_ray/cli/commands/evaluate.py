@@ -64,11 +64,11 @@ def evaluate(
 
 def print_scores(out: Path) -> None:
     from bec_ray.core.datasets import read_dataset
-    from bec_ray.distributed import evaluate as scoring
+    from bec_ray.phase.evaluation import KIND, pool, pool_by_energy
 
-    scores = read_dataset(out, scoring.KIND)
+    scores = read_dataset(out, KIND)
     print(_COLUMNS)
-    for row in scoring.pool_by_energy(scores).to_pylist():
+    for row in pool_by_energy(scores).to_pylist():
         print(_LINE.format(**row | {"energy": f"{row['energy']:g}"}))
-    print(_LINE.format(energy="all", **scoring.pool(scores)))
+    print(_LINE.format(energy="all", **pool(scores)))
     print(f"Simulated images. Fidelity and time are medians. Each image's scores are in {out}.")

@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 from bec_ray.cli import build_app
 from bec_ray.core.datasets import read_dataset
 from bec_ray.core.errors import InputError
-from bec_ray.distributed.evaluate import pool, score_case
 from bec_ray.phase.benchmark import PIXEL_X0
+from bec_ray.phase.evaluation import pool, score_case
 from bec_ray.phase.networks.model import SHIPPED, load_model
 from bec_ray.phase.networks.thresholds import CANDIDATES, score_threshold, validation_examples
 from bec_ray.phase.settings import ReconstructionConfig

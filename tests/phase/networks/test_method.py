@@ -9,10 +9,10 @@ from scipy import ndimage
 import bec_ray
 from bec_ray import pgpe
 from bec_ray.core.errors import InputError
-from bec_ray.distributed.evaluate import score_case
 from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe.basis import pixel_axes
 from bec_ray.phase.benchmark import PIXEL_X0, SHAPE, radii
+from bec_ray.phase.evaluation import score_case
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.model import SHIPPED, load_model
 from bec_ray.phase.scores import VortexCounts, fidelity

@@ -4,7 +4,8 @@ from typing import Annotated
 from typer import Option
 
 from bec_ray.cli import options, phases
-from bec_ray.core.errors import InputError, check_integer
+from bec_ray.cli.commands.figures import check_shots, write_figures
+from bec_ray.core.errors import InputError
 
 
 def latent(
@@ -18,15 +19,12 @@ def latent(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Figs. 2, 3 and 4 of the paper on coupled 1D gases: the VAE, solitons and a quench."""
-    from bec_ray.cli.progress import progress_bar
-    from bec_ray.core.staging import refuse_existing
     from bec_ray.latent import paper
     from bec_ray.latent.model import load_model
     from bec_ray.latent.restarts import read_sigmas
     from bec_ray.plots import latent as plots
-    from bec_ray.plots.style import save_figure
 
-    check_integer("shots", shots, at_least=100, at_most=200_000)
+    check_shots(shots)
     vae = load_model(model)
     if vae.config.group_size > 1:
         raise InputError("These figures are of single shots. Give a model that is not grouped.")
@@ -36,10 +34,4 @@ def latent(
         "latent-fig3.png": lambda: plots.plot_cooling(paper.cooling(*start)),
         "latent-fig4.png": lambda: plots.plot_quench(paper.after_quench(*start)),
     }
-    for name in figures:
-        refuse_existing(out / name, overwrite)
-    with progress_bar("Drawing") as progress:
-        for done, (name, draw) in enumerate(figures.items()):
-            progress(done, len(figures))
-            save_figure(draw(), out / name, overwrite=overwrite)
-    print(f"Wrote {', '.join(figures)} to {out}.")
+    write_figures(figures, out, overwrite)
