@@ -25,7 +25,10 @@ _PATIENCE_S = 600
 def head_node(file: Path, *, host: str, cpus: int | None, nodes: int = 1) -> Iterator[Any]:
     """Run the head, and yield it once `nodes` nodes are up, with this one."""
     if read_environment(file):
-        raise InputError(f"{file} belongs to a running cluster. Stop it, or choose another file.")
+        raise InputError(
+            f"{file} belongs to a running cluster. Stop it, or choose another file. If it has "
+            "stopped and another program has its port, remove the file."
+        )
     with ray_node(ip=_resolve(host), cpus=cpus) as (node, environment):
         lines = [f"export {key}={shlex.quote(value)}" for key, value in environment.items()]
         with staged(file, overwrite=True) as draft:
@@ -73,11 +76,11 @@ def read_environment(file: Path) -> dict[str, str]:
     first, _, rest = file.read_text("utf-8", "replace").partition("\n")
     if first != _FIRST_LINE:
         raise InputError(f"{file} exists and is not a cluster's file. Choose a new name.")
-    environment = dict(word.split("=", 1) for word in shlex.split(rest) if "=" in word)
-    host, _, port = environment["RAY_ADDRESS"].rpartition(":")
     try:
+        environment = dict(word.split("=", 1) for word in shlex.split(rest) if "=" in word)
+        host, _, port = environment["RAY_ADDRESS"].rpartition(":")
         socket.create_connection((host, int(port)), timeout=10).close()
-    except OSError:  # the head was killed before it could remove the file
+    except (OSError, KeyError, ValueError):  # a head that died left the file, or its beginning
         return {}
     return environment
 

@@ -10,9 +10,10 @@ WANDB_MODES = ("offline", "online", "disabled")
 
 
 def wandb_mode(given: str | None) -> str:
-    mode = given or os.environ.get("WANDB_MODE", "offline")
+    mode = given or os.environ.get("WANDB_MODE") or "offline"
     if mode not in WANDB_MODES:
-        raise InputError(f"wandb must be one of {', '.join(WANDB_MODES)}, got {mode!r}.")
+        name = "wandb" if given else "The variable WANDB_MODE"
+        raise InputError(f"{name} must be one of {', '.join(WANDB_MODES)}, got {mode!r}.")
     return mode
 
 

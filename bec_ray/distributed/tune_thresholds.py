@@ -1,12 +1,12 @@
 """The networks' thresholds, chosen on validation images with Ray Tune."""
 
-import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from bec_ray.core.claims import changed_setting, claim_folder
+from bec_ray.core.claims import changed_setting, claim_folder, write_record
 from bec_ray.core.datasets import read_manifest
+from bec_ray.core.progress import Progress
 from bec_ray.core.staging import refuse_existing
 from bec_ray.distributed.sweeps import Placement, run_trials
 from bec_ray.phase.networks.config import Thresholds
@@ -17,8 +17,7 @@ from bec_ray.phase.networks.thresholds import (
     score_threshold,
     validation_examples,
 )
-from bec_ray.training.loop import Progress
-from bec_ray.training.sweep import SWEEP_FILE, Sweep, Values, ended_trials
+from bec_ray.training.sweep import SWEEP_FILE, Sweep, Values, ended_trials, forget_trials
 from bec_ray.training.weights import weights_digest
 
 MEASURES = {"vortex": "F₁ of the positions", "border": "watershed's colouring"}
@@ -44,17 +43,9 @@ def tune_thresholds(
     points = {f"{name}-{v:g}": {name: v} for name, values in CANDIDATES.items() for v in values}
     settings = {"weights": weights_digest(model), "images": len(examples)}
     settings |= {"dataset": read_manifest(dataset)["config"]}
-    file = out.with_name(f"{out.stem}-sweep") / SWEEP_FILE
-    # Trials take seconds, so only those of this very sweep, interrupted, are worth keeping.
-    if file.exists() and (
-        changed_setting(file, _KIND, settings)
-        or len(ended_trials(file.parent, points)) == len(points)
-    ):
-        shutil.rmtree(file.parent)
-    claim_folder(file, _KIND, "sweep", settings)
-    trials = run_trials(
-        partial(_trial, examples), points, file.parent, placement, progress=progress
-    )
+    folder = out.with_name(f"{out.stem}-sweep")
+    _claim(folder, settings, points)
+    trials = run_trials(partial(_trial, examples), points, folder, placement, progress=progress)
     chosen = [
         max((t for t in trials if name in t.params), key=lambda trial: trial.result[measure])
         for name, measure in MEASURES.items()
@@ -66,7 +57,18 @@ def tune_thresholds(
         "simulated validation images."
     )
     metrics = tuple(MEASURES.values())
-    return Sweep("The networks' thresholds", file.parent, trials, metrics, chosen, conclusion)
+    return Sweep("The networks' thresholds", folder, trials, metrics, chosen, conclusion)
+
+
+def _claim(folder: Path, settings: Values, points: dict[str, Values]) -> None:
+    """Trials take seconds, so only those of this very sweep, interrupted, are worth keeping."""
+    file = folder / SWEEP_FILE
+    if file.exists() and (
+        changed_setting(file, _KIND, settings) or len(ended_trials(folder, points)) == len(points)
+    ):
+        forget_trials(folder, points)
+        write_record(file, _KIND, settings=settings)
+    claim_folder(file, _KIND, "sweep", settings)
 
 
 def _trial(examples: list[Example], _: str, params: Values) -> Values:

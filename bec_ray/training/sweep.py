@@ -8,7 +8,7 @@ report.html, wandb/
 """
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
@@ -71,6 +71,12 @@ def ended_trials(folder: Path, points: Mapping[str, Values]) -> dict[str, Trial]
                 "sweep's settings to resume it, or use a new folder."
             )
     return ended
+
+
+def forget_trials(folder: Path, names: Iterable[str]) -> None:
+    """Remove the trials' records and their report, and nothing that a user put beside them."""
+    for file in (*(_record(folder, name) for name in names), folder / REPORT_FILE):
+        file.unlink(missing_ok=True)
 
 
 def _record(folder: Path, name: str) -> Path:
