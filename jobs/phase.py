@@ -11,7 +11,8 @@ from bec_ray.cli.jobs import main
 from bec_ray.core.config import Config
 from bec_ray.core.datasets import MANIFEST
 from bec_ray.core.errors import InputError, check_integer
-from bec_ray.core.stages import Progress, Step, steps_in
+from bec_ray.core.progress import Progress
+from bec_ray.core.stages import Step, steps_in
 from bec_ray.distributed.evaluate import evaluate
 from bec_ray.distributed.jobs import Job
 from bec_ray.distributed.simulate import simulate

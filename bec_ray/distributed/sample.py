@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from bec_ray.distributed.fan_out import Progress, generate_dataset
+from bec_ray.core.progress import Progress
+from bec_ray.distributed.fan_out import generate_dataset
 from bec_ray.sine_gordon.dataset import KIND
 from bec_ray.sine_gordon.scan import Scan
 

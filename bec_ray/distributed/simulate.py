@@ -3,7 +3,8 @@
 from functools import partial
 from pathlib import Path
 
-from bec_ray.distributed.fan_out import Progress, generate_dataset
+from bec_ray.core.progress import Progress
+from bec_ray.distributed.fan_out import generate_dataset
 from bec_ray.pgpe import SimulationConfig, simulate_task
 from bec_ray.pgpe.snapshots import KIND
 

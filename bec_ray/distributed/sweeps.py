@@ -19,7 +19,8 @@ import pyarrow as pa
 import torch
 
 from bec_ray.core.errors import BecRayError, DivergedError, InputError, check_integer
-from bec_ray.distributed.fan_out import Progress, count_actors
+from bec_ray.core.progress import Progress
+from bec_ray.distributed.fan_out import count_actors
 from bec_ray.distributed.start import own_cause, ray_session
 from bec_ray.distributed.tracking import open_wandb, wandb_mode
 from bec_ray.distributed.train import PLACEMENT_KEY, scaling_config, train_on_ray

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from bec_ray.core.claims import claim_folder
 from bec_ray.core.errors import BecRayError, InputError
-from bec_ray.distributed.fan_out import Progress
+from bec_ray.core.progress import Progress
 from bec_ray.distributed.sweeps import Halving, Placement, run_trials
 from bec_ray.phase.networks.search import Search, varied
 from bec_ray.phase.networks.task import NetworksTask

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from bec_ray.core.claims import claim_folder
 from bec_ray.core.errors import BecRayError, check_integer
+from bec_ray.core.progress import Progress
 from bec_ray.core.tables import write_csv
 from bec_ray.distributed.sweeps import Placement, run_trials
 from bec_ray.latent.restarts import (
@@ -19,7 +20,6 @@ from bec_ray.latent.restarts import (
     restart_of,
 )
 from bec_ray.latent.task import VaeTask
-from bec_ray.training.loop import Progress
 from bec_ray.training.run import settings_of
 from bec_ray.training.sweep import SWEEP_FILE, Sweep, Values
 
