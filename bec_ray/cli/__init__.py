@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import pkgutil
 import sys
 from importlib import import_module
@@ -45,6 +46,8 @@ def main() -> None:
 
 def run_plainly(app: typer.Typer) -> None:
     """Run the command. A user's mistake gives one line and exit status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack λ, or a file's name
+        sys.stdout.reconfigure(errors="replace")
     try:
         app()
     except BecRayError as error:

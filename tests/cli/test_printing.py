@@ -1,0 +1,13 @@
+import io
+import sys
+
+import pytest
+
+from bec_ray.cli import run_plainly
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_what_a_console_cannot_encode_is_replaced(monkeypatch, encoding):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), encoding))
+    run_plainly(lambda: print("λ in caf\udce9.npy", flush=True))
+    assert b" in caf?.npy" in written.getvalue()
