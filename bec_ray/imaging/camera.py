@@ -39,22 +39,27 @@ class Camera(Config):
         `profiles` maps positions (n,) to values (functions, n). The result is exact to rounding
         for wave numbers up to 30 per oscillator length.
         """
-        offsets: np.ndarray = np.zeros(1)
-        weights: np.ndarray = np.ones(1)
-        if self.psf_x0:
-            step = 2 * np.pi / (_HIGHEST_WAVE_NUMBER + 9 / self.psf_x0)
-            reach = int(8.5 * self.psf_x0 / step) + 1
-            offsets = step * np.arange(-reach, reach + 1)
-            weights = np.exp(-0.5 * (offsets / self.psf_x0) ** 2)
-        if self.binned:
-            count = 4 + min(int(0.4 * _HIGHEST_WAVE_NUMBER * self.pixel_x0), 20)
-            nodes, shares = np.polynomial.legendre.leggauss(count)
-            offsets = np.add.outer(offsets, nodes * self.pixel_x0 / 2).ravel()
-            weights = np.outer(weights, shares).ravel()
-        if len(offsets) == 1:
+        if not self.psf_x0:
+            return self._binned(profiles, x)
+        from scipy.sparse import csr_array
+
+        # The trapezoidal rule is exact wherever its nodes begin, so all pixels share one lattice.
+        step = 2 * np.pi / (_HIGHEST_WAVE_NUMBER + 9 / self.psf_x0)
+        reach = int(8.5 * self.psf_x0 / step) + 2
+        nodes = np.round(x / step)[:, None] + np.arange(-reach, reach + 1)
+        weights = np.exp(-0.5 * ((step * nodes - x[:, None]) / self.psf_x0) ** 2)
+        weights /= weights.sum(axis=1, keepdims=True)
+        lattice, places = np.unique(nodes.ravel(), return_inverse=True)
+        blur = csr_array((weights.ravel(), places, nodes.shape[1] * np.arange(len(x) + 1)))
+        return np.asarray(blur @ self._binned(profiles, step * lattice).T).T
+
+    def _binned(self, profiles: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> np.ndarray:
+        if not self.binned:
             return profiles(x)
-        values = profiles((x[:, None] + offsets).ravel()).reshape(-1, len(x), len(offsets))
-        return np.asarray(values @ (weights / weights.sum()))
+        count = 4 + min(int(0.4 * _HIGHEST_WAVE_NUMBER * self.pixel_x0), 20)
+        nodes, shares = np.polynomial.legendre.leggauss(count)
+        values = profiles((x[:, None] + nodes * self.pixel_x0 / 2).ravel())
+        return np.asarray(values.reshape(-1, len(x), count) @ (shares / 2))
 
     def response(self, grid: np.ndarray, x: np.ndarray) -> np.ndarray:
         """The matrix from a band-limited function's values on an even grid to the pixels at `x`."""
