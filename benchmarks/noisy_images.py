@@ -22,7 +22,7 @@ from bec_ray.phase.vortices import find_vortices
 from bec_ray.phase.wave.cutoff import Cloud
 from bec_ray.phase.wave.expansion import expand
 from bec_ray.phase.wave.noise import measure_noise
-from bec_ray.phase.wave.noisy import polish, relax
+from bec_ray.phase.wave.trials import polish, relax
 
 GAUSSIAN = (0.01, 0), (0.03, 0), (0.06, 0), (0.1, 0), (0.03, 0.1), (0.01, 0.2)
 ROWS = {f"{noise:.0%}, blur {blur}": (Exposure(read_noise=noise), blur) for noise, blur in GAUSSIAN}

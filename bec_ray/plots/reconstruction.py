@@ -109,6 +109,6 @@ def _colour_bar(panel: Axes, colours: Colormap) -> Axes:
     """Its colours stay in place whatever its limits are."""
     bar = panel.inset_axes((1.02, 0, 0.035, 1), xticks=[], ylim=(0, 1))
     bar.yaxis.tick_right()
-    place = {"extent": (0, 1, 0, 1), "transform": bar.transAxes, "origin": "lower"}
-    bar.imshow(np.linspace(0, 1, 256)[:, None], colours, aspect="auto", **place)
+    ramp = np.linspace(1, 0, 256)[:, None]
+    bar.imshow(ramp, colours, aspect="auto", extent=(0, 1, 0, 1), transform=bar.transAxes)
     return bar

@@ -10,6 +10,12 @@ from bec_ray.pgpe.basis import pixel_axes
 from bec_ray.phase.benchmark import central_density
 from bec_ray.phase.scores import count_vortices, fidelity
 from bec_ray.phase.vortices import find_vortices
+from bec_ray.phase.wave.background import smooth_background
+from bec_ray.phase.wave.cutoff import Cloud
+from bec_ray.phase.wave.expansion import expand
+from bec_ray.phase.wave.lifted import LiftedSearch
+from bec_ray.phase.wave.locate import locate
+from bec_ray.phase.wave.noise import measure_noise
 
 PIXEL, SHAPE, CENTRE = 0.125, (170, 190), (90.3, 88.6)
 
@@ -100,3 +106,34 @@ def test_the_planner_says_what_must_improve(capsys):
     printed = capsys.readouterr().out
     assert "C_nl = 186" in printed and "As it is: nothing." in printed
     assert "The charges came with" in printed and "times the signal" in printed
+
+
+def misplaced(shoot, modes, exposure, camera, shift=0.0, more=0):
+    """The cloud of an image, told of a wrong centre or cutoff."""
+    image, _ = shoot(exposure, camera)
+    expansion = expand(image, None, camera, CENTRE, 2 * len(modes) - 2)
+    noise = measure_noise(expansion, None)
+    cloud = Cloud(expansion, noise.mean, 0, pgpe.top_occupation(modes[None], atoms=1))
+    return cloud.moved(shift, -shift, more), noise.profile(expansion, None)
+
+
+def test_a_molten_search_finds_the_centre_and_a_missing_shell(shoot, thermal_modes):
+    exposure = Exposure(read_noise=0.05)
+    cloud, profile = misplaced(shoot, thermal_modes[3], exposure, Camera(PIXEL), 0.1, -1)
+    found = locate(cloud, profile, np.random.default_rng(0))
+    assert found.count == len(thermal_modes[3])
+    assert found.expansion.centre == pytest.approx(CENTRE, abs=0.05 / PIXEL)
+
+
+def test_the_lifted_search_mends_a_rough_field_through_a_blur(shoot, thermal_modes):
+    truth, random = thermal_modes[3].astype(complex), np.random.default_rng(0)
+    cloud, _ = misplaced(shoot, truth, Exposure(read_noise=0.01), Camera(PIXEL, 0.27))
+    rough = truth + np.exp(2j * np.pi * random.random(truth.shape)) * abs(truth)
+    assert fidelity(rough, truth) < 0.75
+    assert fidelity(LiftedSearch(cloud, rough).cycle(cloud), truth) > 0.9
+
+
+def test_a_noisy_clouds_halo_is_not_taken_for_a_background(thermal_modes):
+    density, rho_0 = abs(pgpe.render(thermal_modes)) ** 2, central_density(thermal_modes)
+    images = density + np.random.default_rng(0).normal(rho_0, 0.1 * rho_0, density.shape)
+    assert all(smooth_background(image, 24 / 256) is None for image in images)

@@ -1,5 +1,7 @@
 """A smooth background under the cloud: a tilt and a broad Gaussian, fitted to the frame's rim."""
 
+from bisect import bisect
+
 import numpy as np
 
 from bec_ray.imaging.blocks import block_means
@@ -34,15 +36,21 @@ def smooth_background(image: np.ndarray, pixel_x0: float) -> np.ndarray | None:
     def best_width(rim: np.ndarray) -> float:
         return float(minimize_scalar(lambda width: fit(rim, width)[0], bounds=_WIDTHS).x)
 
+    def error_beyond(edge: float) -> float:
+        return fit(radius > edge, best_width(radius > edge))[0]
+
     edges = np.arange(np.sort(radius, axis=None)[-min(_FEWEST_BLOCKS * 4, radius.size)], 3, -0.4)
-    errors = np.array([fit(radius > edge, best_width(radius > edge))[0] for edge in edges])
-    good = edges[errors <= 1.25 * errors[:1] + 1e-4 * np.ptp(blocks)]
-    rim = radius > good.min(initial=np.inf) + 0.4
+    if not edges.size:
+        return None
+    least, span = error_beyond(edges[0]), np.ptp(blocks)
+    good = bisect(edges, 1.25 * least + 1e-4 * span, lo=1, key=error_beyond) - 1
+    # Noise hides the cloud's last wisps, which the Gaussian would take for its own flank.
+    rim = radius > edges[good] + (1.4 if least > 1e-3 * span else 0.4)
     if rim.sum() < _FEWEST_BLOCKS:
         return None
     error, amplitudes = fit(rim, width := best_width(rim))
     explained = (blocks[rim].var() - error**2) * rim.sum()
-    if explained < 50 * error**2 or error > 0.05 * np.ptp(blocks):
+    if explained < 50 * error**2 or error > 0.05 * span:
         return None
     across, down = np.meshgrid(*pixel_axes(image.shape, pixel_x0, tuple(centre)))
     return np.asarray(_terms(across, down, width) @ amplitudes)

@@ -6,22 +6,25 @@ from bec_ray.pgpe.basis import hermite_functions, hermite_slopes
 from bec_ray.phase.wave.noisy import NoisyFit
 
 # A logistic regression on `evidence`, which benchmarks/calibrate_wave.py fits.
-WEIGHTS = np.array([0.86, 4.08, 2.71, 2.17])
+WEIGHTS = np.array([1.09, 1.39, 1.19, 2.65, 4.3])
 
 
 def evidence(fit: NoisyFit, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """What is known about the vortices at (x, y) from the trap's centre: (vortices, 4).
+    """What is known about the vortices at (x, y) from the trap's centre: (vortices, 5)."""
+    sign = np.sign(_handedness(fit.modes[None], x, y)[0])
+    others, followers = (
+        sign * _handedness(fields, x, y).mean(axis=0) for fields in (fit.replicas, fit.followers)
+    )
+    settled = np.full(len(x), np.exp(-3 * max(fit.misfit - 1, 0)) * fit.agreement**2)
+    return np.stack([np.ones(len(x)), others, followers, settled, settled * others], axis=1)
 
-    A field's handedness, 2 Im(∂ₓψ* ∂ᵧψ)/|∇ψ|², is ±1 in a round core, and 0 where its sign turns.
-    """
-    count = fit.cloud.count
-    fields = np.concatenate([fit.modes[None], fit.replicas])
+
+def _handedness(fields: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """2 Im(∂ₓψ* ∂ᵧψ)/|∇ψ|², which is ±1 in a round core, and 0 where its sign turns."""
+    count = fields.shape[-1]
     d_dx = (hermite_slopes(count, x) * (fields @ hermite_functions(count, y))).sum(axis=1)
     d_dy = (hermite_functions(count, x) * (fields @ hermite_slopes(count, y))).sum(axis=1)
-    hand = 2 * (d_dx.conj() * d_dy).imag / (abs(d_dx) ** 2 + abs(d_dy) ** 2)
-    others = (np.sign(hand[0]) * hand[1:]).mean(axis=0)
-    settled = np.full(len(x), np.exp(-3 * max(fit.misfit - 1, 0)) * fit.agreement**2)
-    return np.stack([np.ones(len(x)), others, settled, settled * others], axis=1)
+    return np.asarray(2 * (d_dx.conj() * d_dy).imag / (abs(d_dx) ** 2 + abs(d_dy) ** 2))
 
 
 def confidence(fit: NoisyFit, x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bec_ray.imaging.blocks import block_means
 from bec_ray.imaging.camera import Camera
 from bec_ray.phase.wave.expansion import Axis, Expansion, expand
 
@@ -31,6 +32,10 @@ class Cloud:
     noise: float
     contrast: float  # the power in the top shell over that in the next ones
     occupation: float | None = None  # of a top mode, where it was fitted
+
+    def moved(self, x: float, y: float, more_modes: int = 0) -> "Cloud":
+        """About a centre that is (x, y) oscillator lengths away, with M + `more_modes`."""
+        return replace(self, expansion=self.expansion.moved(x, y, 2 * more_modes))
 
     @property
     def count(self) -> int:
@@ -81,8 +86,7 @@ def _ample_order(mean_square: float) -> int:
 def _moments(image: np.ndarray, pixel_x0: float) -> tuple[tuple[float, float], float]:
     """The centre of mass in pixels and ⟨r²⟩, from blocks large enough to average out noise."""
     size = int(np.clip(0.75 / pixel_x0, 1, min(image.shape) // 4))
-    rows, columns = (length // size for length in image.shape)
-    blocks = image[: rows * size, : columns * size].reshape(rows, size, columns, size).mean((1, 3))
+    blocks = block_means(image, size)
     # Most of a large frame is empty, so its median is the background, and its spread the noise.
     spread = np.median(blocks) - blocks.min()
     level = blocks.min() + (2 * spread if spread < 0.1 * np.ptp(blocks) else 0)

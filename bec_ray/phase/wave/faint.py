@@ -72,11 +72,10 @@ def _fit_ramp(expansion: Expansion, noise: float) -> tuple[Expansion, int]:
     ramp = _Ramp(expansion, count, noise)
 
     # A wrong centre passes for a higher cutoff, so the likelihood has many peaks.
-    for offsets in (np.linspace(-0.48, 0.48, 17), np.linspace(-0.05, 0.05, 9)):
-        costs = ramp.costs(_shifted_powers(expansion, offsets))
-        y, x, _, choice = np.unravel_index(costs.argmin(), costs.shape)
-        expansion = expansion.moved(offsets[x], offsets[y])
-    return expansion, int(ramp.counts[choice])
+    offsets = np.linspace(-0.48, 0.48, 17)
+    costs = ramp.costs(_shifted_powers(expansion, offsets))
+    y, x, _, choice = np.unravel_index(costs.argmin(), costs.shape)
+    return expansion.moved(offsets[x], offsets[y]), int(ramp.counts[choice])
 
 
 def _shifted_powers(expansion: Expansion, offsets: np.ndarray) -> np.ndarray:

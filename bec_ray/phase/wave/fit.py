@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.random import default_rng
 from threadpoolctl import ThreadpoolController
 
 from bec_ray.imaging.camera import Camera
+from bec_ray.imaging.defects import fill_nearest
 from bec_ray.pgpe import render, render_slopes
 from bec_ray.phase.result import Reconstruction, Verdict
 from bec_ray.phase.vortices import (
@@ -24,6 +26,7 @@ from bec_ray.phase.wave.confidence import confidence
 from bec_ray.phase.wave.cutoff import Cloud, UnexplainedError, find_cliff, survey
 from bec_ray.phase.wave.exact import ExactSolver, is_generic
 from bec_ray.phase.wave.faint import find_faint_cliff, looks_thermal
+from bec_ray.phase.wave.locate import locate
 from bec_ray.phase.wave.noise import Noise, measure_noise
 from bec_ray.phase.wave.noisy import NoisyFit, fit_noisy
 
@@ -31,9 +34,10 @@ _SHARP = 300  # the least contrast of a cliff at which a residual can prove a fi
 # A field with most charges right may fit badly through a blur, or where the optics are slightly
 # misstated and all searches still find it. The second of each pair is for those cases.
 _UNANIMOUS = 0.98
-_LEAST_AGREEMENT = {False: 0.8, True: 0.6}
-_WORST_MISFIT = {False: 1.3, True: 3.0}  # χ² per degree of freedom
-_LEAST_CLARITY = 4.0  # below it, independent searches agree on fields that are wrong
+_LEAST_AGREEMENT = {False: 0.76, True: 0.4}
+_WORST_MISFIT = {False: 1.5, True: 3.0}  # χ² per degree of freedom
+_ROUGH_MISFIT = 1.3
+_LEAST_CLARITY = 3.7  # below it, independent searches agree on fields that are wrong
 _TOO_REGULAR = (
     "The cloud is too cold or too regular for the wave fit: fields with other charges may have "
     "the same density."
@@ -147,7 +151,10 @@ class WaveFit:
                 f"The noise is {noise.share:.0%} of the density, and this cloud's phase needs it "
                 f"under about {bearable:.0%}. Image more atoms, or with more light."
             )
-        fit = fit_noisy(cloud, noise.profile(cloud.expansion, self._weights), self._seed)
+        profile, random = noise.profile(cloud.expansion, self._weights), default_rng(self._seed)
+        if self._cliff is None or self._cliff.count != cloud.count:
+            cloud = locate(cloud, profile, random)
+        fit = fit_noisy(cloud, profile, random)
         lenient = fit.blurred or fit.agreement > _UNANIMOUS
         if fit.agreement < _LEAST_AGREEMENT[lenient] or fit.misfit > _WORST_MISFIT[lenient]:
             raise UnexplainedError(
@@ -159,10 +166,10 @@ class WaveFit:
             raise UnexplainedError(_TOO_REGULAR)
         agree = f"independent searches agree to {fit.agreement:.2f}"
         reason = f"{_explains(fit.cloud)} within its noise of {noise.share:.1%}, and {agree}."
-        if fit.misfit > _WORST_MISFIT[False]:
+        if fit.misfit > _ROUGH_MISFIT or fit.agreement < _LEAST_AGREEMENT[False]:
             reason = (
-                f"The field is only rough: {agree}, and none explains the image (χ² = "
-                f"{fit.misfit:.1f} per degree of freedom). Go by each vortex's confidence."
+                f"The field is only rough: {agree}, and the best leaves χ² = "
+                f"{fit.misfit:.1f} per degree of freedom. Go by each vortex's confidence."
             )
         details = {"noise": noise.share, "agreement": fit.agreement, "misfit": fit.misfit}
         details["iterations"] = fit.iterations
@@ -214,10 +221,7 @@ def _standardise(image: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndar
     if min(image.shape) < 16:
         raise UnexplainedError(f"An image of {image.shape} pixels is too small to resolve a cloud.")
     if weights is not None:
-        from scipy.ndimage import distance_transform_edt
-
-        nearest = distance_transform_edt(weights == 0, return_distances=False, return_indices=True)
-        image = image[tuple(nearest)]
+        image = fill_nearest(image, weights == 0)
     offset, unit = float(image.min()), float(np.ptp(image))
     if not unit > 0:
         raise UnexplainedError("The image is blank: it holds no cloud.")

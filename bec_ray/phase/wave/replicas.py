@@ -13,7 +13,7 @@ from bec_ray.phase.wave.search import Search
 
 STEP = 100  # iterations between snapshots
 _MOLTEN = {False: (0.22, 0.5), True: (0.2, 0.3)}  # softness, without and with hidden ripples
-_DAMPING = {False: 0.1, True: 0.16}
+DAMPING = {False: 0.1, True: 0.16}
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,16 @@ def time_average(
     snapshots = []
     for softness in np.geomspace(*_MOLTEN[search.refills], count):
         search.softness = softness
-        search.wander(STEP, _DAMPING[search.refills])
+        search.wander(STEP, DAMPING[search.refills])
         snapshots.append(search.modes())
-    return _mean(np.array(snapshots[count // 3 :]), snapshots[-1])
+    return mean_field(np.array(snapshots[count // 3 :]), snapshots[-1])
 
 
 def find_consensus(replicas: np.ndarray) -> Consensus:
     """The mean of independent answers (searches, M, M), in which outliers count less."""
     typical = max(replicas, key=lambda a: sum(overlap(a, b) for b in replicas))
-    mean = _mean(replicas, typical, robust=True)
-    halves = [_mean(half, mean, robust=True) for half in (replicas[::2], replicas[1::2])]
+    mean = mean_field(replicas, typical, robust=True)
+    halves = [mean_field(half, mean, robust=True) for half in (replicas[::2], replicas[1::2])]
     return Consensus(mean, overlap(*halves))
 
 
@@ -59,7 +59,7 @@ def align(fields: np.ndarray, guide: np.ndarray) -> np.ndarray:
     return np.asarray(np.where(flip[:, None, None], fields.conj(), fields) * turn[:, None, None])
 
 
-def _mean(fields: np.ndarray, guide: np.ndarray, robust: bool = False) -> np.ndarray:
+def mean_field(fields: np.ndarray, guide: np.ndarray, robust: bool = False) -> np.ndarray:
     """The mean of fields, each turned to match it. If `robust`, those far from it count less."""
     for _ in range(3):
         weights = [overlap(guide, field) ** 2 + 1e-12 for field in fields] if robust else None

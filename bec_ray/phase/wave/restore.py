@@ -23,8 +23,11 @@ class Restored:
     hidden: float  # the share of the variance that is unseen ripples, and not noise
 
 
-def restore(cloud: Cloud, nodes: np.ndarray) -> Restored:
-    """Filter in the basis of the camera's singular vectors, where it only scales each component."""
+def restore(cloud: Cloud, nodes: np.ndarray, flat_prior: float | None = None) -> Restored:
+    """Filter in the basis of the camera's singular vectors, where it only scales each component.
+
+    The components' variances are a thermal cloud's, unless `flat_prior` gives one for all.
+    """
     expansion = cloud.expansion
 
     def diagonalise(axis: Axis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -34,7 +37,9 @@ def restore(cloud: Cloud, nodes: np.ndarray) -> Restored:
 
     (u_x, gains_x, v_x), (u_y, gains_y, v_y) = diagonalise(expansion.x), diagonalise(expansion.y)
     gains = np.outer(gains_y, gains_x)
-    if cloud.occupation is None:
+    if flat_prior is not None:
+        prior = np.full(gains.shape, flat_prior)
+    elif cloud.occupation is None:
         prior = expansion.power.sum() / gains.size / gains.max() ** 2
     else:
         spectrum = ((v_y @ thermal_densities(cloud.count) @ v_x.T) ** 2).mean(axis=0)

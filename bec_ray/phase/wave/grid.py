@@ -1,0 +1,128 @@
+"""The grid on which the searches work, held as four quadrants so that parity halves the work."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numba import njit
+
+from bec_ray.pgpe.basis import (
+    hermite_functions,
+    hermite_slopes,
+    mode_energies,
+    mode_mask,
+    synthesise,
+)
+from bec_ray.pgpe.simd import aligned_zeros, whole_vectors
+from bec_ray.pgpe.transform import make_transform, mirror, pack, unpack
+from bec_ray.phase.wave.restore import Restored
+
+SINGLE, REAL = np.dtype(np.complex64), np.dtype(np.float32)
+
+
+class Grid:
+    """Even nodes for the M = `count` modes along each axis, on which those are orthonormal.
+
+    There are at least 2 `fineness` M of them. From 1.28 up, they resolve the density's modes too.
+    """
+
+    def __init__(self, count: int, fineness: float = 1.2) -> None:
+        self._count, half = count, whole_vectors(max(int(fineness * count), 8), SINGLE)
+        # Nodes are better spent inside the highest mode's turning point than on its tail.
+        self.nodes = (np.arange(2 * half) - half + 0.5) * (np.sqrt(2 * count) - 0.4) / half
+        self._functions = basis = hermite_functions(count, self.nodes)
+        # Gram–Schmidt in order of degree keeps both the parity and the cutoff.
+        self._to_modes = np.linalg.inv(np.linalg.cholesky(basis @ basis.T)).T
+        self._basis = self._to_modes.T @ basis
+        self._slopes = self._to_modes.T @ hermite_slopes(count, self.nodes)
+        self.transform = make_transform(self._basis[:, half:], SINGLE)
+        self._mask = mode_mask(count + 1)
+        self._kept = pack(self._mask, SINGLE).real.flatten()
+        self._energies = pack(mode_energies(count + 1) / count, SINGLE).real.flatten()
+
+    def gains(self, damping: float, power: float) -> np.ndarray:
+        """The projection on the modes, with each damped by `damping` (ε/M)^`power`."""
+        return np.asarray(self._kept * (1 - damping * self._energies**power), REAL)
+
+    def field(self, modes: np.ndarray) -> np.ndarray:
+        """The field of norm 1 at the nodes."""
+        field = synthesise(modes, self._functions, self._functions)
+        return np.asarray(field / np.linalg.norm(field))
+
+    def state(self, field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A field at the nodes as quadrants, and its projection as the transform's blocks."""
+        return quadrants(field, SINGLE), pack(self._project(field), SINGLE)
+
+    def modes(self, blocks: np.ndarray) -> np.ndarray:
+        modes = self._to_modes @ unpack(blocks, self._count) @ self._to_modes.T
+        return np.asarray(modes * self._mask)
+
+    def drag(self, state: np.ndarray) -> np.ndarray:
+        """Re⟨x − Px, ∇Px⟩, along x and y. It points from the true centre toward the grid's.
+
+        x − Px is the force that holds a search in the space of the modes, and a shifted field
+        leaves that space along ∇Px.
+        """
+        rows = [[state[3, ::-1, ::-1], state[2, ::-1]], [state[1, :, ::-1], state[0]]]
+        field, basis, slopes = np.block(rows), self._basis, self._slopes
+        inside = self._project(field)
+        force = field - synthesise(inside, basis, basis)
+        moves = synthesise(inside, slopes, basis), synthesise(inside, basis, slopes)
+        return np.array([np.vdot(force, move).real for move in moves])
+
+    def _project(self, field: np.ndarray) -> np.ndarray:
+        return np.asarray(synthesise(field, self._basis.T, self._basis.T) * self._mask)
+
+
+def quadrants(values: np.ndarray, dtype: np.dtype = REAL) -> np.ndarray:
+    """A square grid as its four quadrants, each read outward, in the order of `mirror`."""
+    half = len(values) // 2
+    sides = np.s_[half:], np.s_[half - 1 :: -1]
+    parts = aligned_zeros((4, half, half), dtype)
+    parts[:] = [values[rows, columns] for rows in sides for columns in sides]
+    return parts
+
+
+class Sight(NamedTuple):
+    """A `Restored` density and its filter, with the nodes in the quadrants' order."""
+
+    measured: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
+    known: np.ndarray
+
+    @classmethod
+    def of(cls, restored: Restored, total: float) -> Self:
+        half = len(restored.x) // 2
+        order = np.r_[half : 2 * half, half - 1 : -1 : -1]
+        matrices = restored.x[order], restored.y[order], restored.known
+        return cls(
+            quadrants(restored.density / total).ravel(),
+            *(np.ascontiguousarray(matrix, REAL) for matrix in matrices),
+        )
+
+
+@njit(nogil=True, cache=True, fastmath=True)
+def refilled(sight: Sight, density: np.ndarray) -> np.ndarray:
+    """The measured density, plus what the camera would not have seen of this one. Both are flat."""
+    half = len(sight.x) // 2
+    parts, whole = density.reshape(4, half, half), np.empty((2 * half, 2 * half), np.float32)
+    for q in range(4):
+        for i in range(half):
+            source, row = parts[q, i], whole[q // 2 * half + i, q % 2 * half :]
+            for j in range(half):
+                row[j] = source[j]
+    seen = sight.y @ (sight.known * (sight.y.T @ whole @ sight.x)) @ sight.x.T
+    filled = (sight.measured + density).reshape(4, half, half)
+    for q in range(4):
+        for i in range(half):
+            part, out = seen[q // 2 * half + i, q % 2 * half :], filled[q, i]
+            for j in range(half):
+                out[j] -= part[j]
+    return filled.ravel()
+
+
+@njit(inline="always")
+def mirror_in_place(grid: np.ndarray) -> None:
+    a, b, c, d = grid[0].ravel(), grid[1].ravel(), grid[2].ravel(), grid[3].ravel()
+    for i in range(a.size):
+        a[i], b[i], c[i], d[i] = mirror(a[i], b[i], c[i], d[i])
