@@ -24,8 +24,8 @@ from bec_ray.phase.wave.fit import WaveFit, field_vortices
 
 ENERGIES = (23.5, 15, 28, 16.5, 22.5, 19.5, 32)
 _NOISE_AND_BLUR = (
-    (0.06, 0), (0.1, 0), (0.12, 0), (0.14, 0), (0.05, 0.1), (0.02, 0.15),
-    (0.01, 0.2), (0.015, 0.2), (0.02, 0.2), (0.01, 0.23),
+    (0.01, 0), (0.03, 0), (0.06, 0), (0.08, 0), (0.1, 0), (0.13, 0),
+    (0.03, 0.1), (0.05, 0.1), (0.02, 0.15), (0.01, 0.18), (0.01, 0.2), (0.015, 0.2),
 )  # fmt: skip
 CONDITIONS = [(Exposure(read_noise=noise), blur) for noise, blur in _NOISE_AND_BLUR]
 CONDITIONS += [(Exposure(atoms=1e6), 0)]
@@ -49,7 +49,7 @@ def outcomes(case: Case) -> tuple[np.ndarray, np.ndarray]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset")
-    parser.add_argument("--images", type=int, default=77)
+    parser.add_argument("--images", type=int, default=91)
     options = parser.parse_args()
     snapshots = pgpe.read_snapshots(options.dataset)
     ensembles = {energy: [s for s in snapshots if s.energy == energy] for energy in ENERGIES}

@@ -6,17 +6,18 @@ from bec_ray.pgpe.basis import hermite_functions, hermite_slopes
 from bec_ray.phase.wave.noisy import NoisyFit
 
 # A logistic regression on `evidence`, which benchmarks/calibrate_wave.py fits.
-WEIGHTS = np.array([1.09, 1.39, 1.19, 2.65, 4.3])
+WEIGHTS = np.array([-1.85, 1.96, 0.99, 3.39, 2.41, 2.85])
 
 
 def evidence(fit: NoisyFit, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """What is known about the vortices at (x, y) from the trap's centre: (vortices, 5)."""
+    """What is known about the vortices at (x, y) from the trap's centre: (vortices, 6)."""
     sign = np.sign(_handedness(fit.modes[None], x, y)[0])
     others, followers = (
         sign * _handedness(fields, x, y).mean(axis=0) for fields in (fit.replicas, fit.followers)
     )
-    settled = np.full(len(x), np.exp(-3 * max(fit.misfit - 1, 0)) * fit.agreement**2)
-    return np.stack([np.ones(len(x)), others, followers, settled, settled * others], axis=1)
+    explained = np.exp(-3 * max(fit.misfit - 1, 0))
+    terms = 1, others, followers, fit.agreement, explained, explained * fit.agreement**2 * others
+    return np.stack(np.broadcast_arrays(*terms), axis=1)
 
 
 def _handedness(fields: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:

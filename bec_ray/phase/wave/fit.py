@@ -34,7 +34,7 @@ _SHARP = 300  # the least contrast of a cliff at which a residual can prove a fi
 # A field with most charges right may fit badly through a blur, or where the optics are slightly
 # misstated and all searches still find it. The second of each pair is for those cases.
 _UNANIMOUS = 0.98
-_LEAST_AGREEMENT = {False: 0.76, True: 0.4}
+_LEAST_AGREEMENT = {False: 0.76, True: 0.35}
 _WORST_MISFIT = {False: 1.5, True: 3.0}  # χ² per degree of freedom
 _ROUGH_MISFIT = 1.3
 _LEAST_CLARITY = 3.7  # below it, independent searches agree on fields that are wrong

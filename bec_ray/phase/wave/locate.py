@@ -19,6 +19,8 @@ _FILLED = 0.66
 def locate(cloud: Cloud, profile: NoiseProfile, random: np.random.Generator) -> Cloud:
     """The density's ramp gives the centre to 0.1 oscillator lengths, and may miss one shell."""
     cloud = _centred(cloud, profile, random, 20)
+    if Search(cloud, profile).refills:  # then the ramp is far above the noise, and misses none
+        return _centred(cloud, profile, random, 20)
     wider = cloud.moved(0, 0, 1)
     filled = filling(time_average(Search(wider, profile), random, 60)) > _FILLED
     return _centred(wider if filled else cloud, profile, random, 30)

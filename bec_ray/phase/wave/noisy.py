@@ -12,7 +12,7 @@ from bec_ray.phase.wave.search import NoiseProfile, Search
 from bec_ray.phase.wave.trials import Trial, carry, filling, polish, recentre, recut, relax
 
 # Searches, and snapshots in each, without and with hidden ripples. They bound the time.
-_ROUNDS = {False: ((4, 30), (4, 80), (6, 190)), True: ((6, 50),)}
+_ROUNDS = {False: ((4, 30), (4, 80), (6, 190)), True: ((8, 50),)}
 _CYCLES = 5  # of the lifted search
 _TOLERANCE = 0.25  # a cycle whose misfit is worse by this counts 1/e as much
 _CLOSE, _ROUGH, _HOPELESS = 0.93, 0.3, 0.12  # fidelities between the best field and a search
@@ -43,7 +43,7 @@ def fit_noisy(cloud: Cloud, profile: NoiseProfile, random: np.random.Generator) 
         trials = [relax(cloud, guess, profile) for guess in (found.modes, *replicas[:4])]
         best = min(trials + earlier, key=_cost)
         support = sorted(overlap(best.modes, replica) for replica in replicas)[-2]
-        if lifted := blurred and _HOPELESS < support <= _CLOSE:
+        if lifted := blurred and support <= _CLOSE and found.agreement > _HOPELESS:
             best, mean, followers = _lift(cloud, found.modes, profile)
             iterations += len(followers) * CYCLE
         else:
