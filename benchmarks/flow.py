@@ -1,6 +1,6 @@
 """The flow fit on simulated cold clouds, from seeds that neither trained nor calibrated it.
 
-    OMP_NUM_THREADS=1 python benchmarks/flow.py [lattices moving places outside empty]
+    OMP_NUM_THREADS=1 python benchmarks/flow.py [lattices moving six places outside empty]
 
 Times are CPU time. A charge is judged relative to the others, by `relative_hits`.
 """
@@ -9,13 +9,14 @@ import sys
 import time
 from dataclasses import dataclass
 from functools import cache
+from typing import get_args
 
 import flow_peer
 import numpy as np
-from flow_states import CALIBRATION, DAMPINGS, TEST, cases, lattices, moving
+from flow_states import CALIBRATION, DAMPINGS, TEST, cases, lattices, moving, six, six_in_modes
 
 from bec_ray.imaging.camera import Camera
-from bec_ray.pgpe.cold_states import moving_state
+from bec_ray.pgpe.cold_states import Imprint, moving_state
 from bec_ray.phase.flow.cases import ColdCase, relative_hits
 from bec_ray.phase.flow.fit import fit_flow
 from bec_ray.phase.result import Reconstruction
@@ -92,6 +93,16 @@ def moving_vortices() -> None:
         report(f"  damping {damping}", [t for t in trials if t.case.state.damping == damping])
     for low, high in ((0, 10), (11, 25), (26, 60)):
         report(f"  {low} to {high}", [t for t in trials if low <= pooled([t]).true <= high])
+    for low, high in ((0, 0.05), (0.05, 0.1), (0.1, 1)):
+        these = [t for t in trials if low <= t.result.details.get("roughness", 1) < high]
+        report(f"  roughness {low} to {high}", these)
+    calibration(trials)
+
+
+def six_vortices() -> None:
+    groups = {imprint: six(TEST, 30, imprint) for imprint in get_args(Imprint)}
+    for name, states in (groups | {"in modes": six_in_modes(TEST, 30)}).items():
+        report(f"six, {name}", [run(case) for case in cases(states, *CLEAN)])
 
 
 def places() -> None:
@@ -133,13 +144,13 @@ def empty() -> None:
         print(f"no vortices {setting}: {found} found")
 
 
-def calibration() -> None:
-    stated, right = np.hstack([trial.judged() for trial in TRIALS])
+def calibration(trials: list[Trial]) -> None:
+    stated, right = np.hstack([trial.judged() for trial in trials])
     print(f"all: {len(right)} charges given, {right.sum():.0f} right")
     for low, high in ((0.8, 0.9), (0.9, 0.97), (0.97, 0.995), (0.995, 1.01)):
         if (these := (low <= stated) & (stated < high)).any():
             print(f"  {these.sum()}: stated {stated[these].mean():.3f}, {right[these].mean():.3f}")
-    seconds = [trial.seconds for trial in TRIALS]
+    seconds = [trial.seconds for trial in trials]
     print(f"seconds an image: median {np.median(seconds):.2f}, most {max(seconds):.2f}")
 
 
@@ -147,10 +158,11 @@ if __name__ == "__main__":
     parts = {
         "lattices": rotating_states,
         "moving": moving_vortices,
+        "six": six_vortices,
         "places": places,
         "outside": outside,
         "empty": empty,
     }
     for part in sys.argv[1:] or parts:
         parts[part]()
-    calibration()
+    calibration(TRIALS)

@@ -1,35 +1,17 @@
-"""The simulated clouds that train, calibrate and test the flow fit. Each use has its own seed."""
+"""The simulated clouds that calibrate and test the flow fit. Its training has the seed 100."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from bec_ray import pgpe
 from bec_ray.imaging.camera import Camera
-from bec_ray.pgpe.cold_states import ColdState, moving_state, rotating_state
+from bec_ray.pgpe.basis import hermite_functions
+from bec_ray.pgpe.cold_states import ColdState, Imprint, moving_state, rotating_state
 from bec_ray.phase.flow.cases import ColdCase
 
-TRAINING, CALIBRATION, TEST = 100, 200, 400
+CALIBRATION, TEST = 200, 400
 DAMPINGS = (0.0, 0.003, 0.01, 0.03)
-
-
-def training_states(runs: int = 800) -> Iterator[ColdState]:
-    """Mostly vortices in motion, some with one sign in excess; also lattices, boxes and flight."""
-    for run in range(runs):
-        random = np.random.default_rng([TRAINING, run])
-        if run % 7 == 0:
-            state = rotating_state(random, int(2 * 28 ** random.random()))
-            yield state
-        else:
-            positive = random.uniform(0.5, 1) if random.random() < 0.3 else 0.5
-            count, box = int(random.integers(2, 56)), run % 15 == 0
-            damping = DAMPINGS[run % 4]
-            state = moving_state(random, count, damping=damping, box=box, positive=positive)
-            yield state
-            for _ in range(2):
-                state = state.later(random.uniform(0.3, 0.6))
-                yield state
-        if random.random() < (0.6 if state.omega else 0.15):
-            yield state.released(random)
 
 
 def lattices(seed: int, number: int) -> list[ColdState]:
@@ -45,6 +27,34 @@ def moving(seed: int, number: int, *, box: bool = False) -> list[ColdState]:
         moving_state(random, int(random.integers(2, 55)), damping=DAMPINGS[run % 4], box=box)
         for run in range(number)
     ]
+
+
+def six(seed: int, number: int, imprint: Imprint) -> list[ColdState]:
+    """Undamped clouds that began with six vortices of random sign."""
+    random = np.random.default_rng([seed, 1004])
+    return [moving_state(random, 6, imprint=imprint) for _ in range(number)]
+
+
+def six_in_modes(seed: int, number: int, e_cut: int = 56) -> list[ColdState]:
+    """The same in a round trap, by a solver that no training cloud came from: `pgpe.evolve`."""
+    random, states = np.random.default_rng([seed, 1005]), []
+    while len(states) < number:
+        imprint = ("shaped", "pinned")[len(states) % 2]
+        state = moving_state(random, 6, mu=random.uniform(12, 18), imprint=imprint, duration=1e-6)
+        if state.aspect != 1:
+            continue
+        cloud = state.cloud
+        basis = hermite_functions(e_cut - 1, cloud.x.astype(float))
+        modes = (basis @ cloud.psi @ basis.T).T * pgpe.mode_mask(e_cut)
+        modes = pgpe.evolve(
+            (modes / np.linalg.norm(modes)).astype(np.complex64),
+            c_nl=cloud.c_nl,
+            e_cut=e_cut,
+            duration=random.uniform(0.5, 4),
+        )
+        psi = basis.T @ modes.T @ basis * np.sqrt(cloud.c_nl)
+        states.append(replace(state, cloud=replace(cloud, psi=psi)))
+    return states
 
 
 def cases(states: list[ColdState], pixel_x0: float, psf_x0: float, noise: float) -> list[ColdCase]:

@@ -1,10 +1,13 @@
 """Random cold condensates with vortices: rotating ground states, and vortices in motion."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from bec_ray.pgpe.condensate import Condensate
+
+Imprint = Literal["cooled", "pinned", "shaped", "phase"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +57,16 @@ def moving_state(
     box: bool = False,
     positive: float = 0.5,
     mu: float | None = None,
+    imprint: Imprint = "cooled",
+    duration: float | None = None,
 ) -> ColdState:
-    """`count` vortices of random sign and place, after 0.5 to 4 trap times of free motion.
+    """`count` vortices of random sign and place, after a `duration` (0.5 to 4) of free motion.
 
     They start at least five healing lengths apart, and radiate sound as they move. Some leave or
     annihilate. Half of the traps are elliptical, with frequencies in a ratio of up to 1.5.
-    Each charge is +1 with the probability `positive`.
+    Each charge is +1 with the probability `positive`. The `imprint` sets how much sound there
+    is at first: the cores are "cooled" briefly, relaxed with their phase "pinned", only "shaped"
+    roughly, or left to dig themselves from the "phase" alone.
     """
     mu = mu or random.uniform(10 + 0.36 * count, 20 + 0.26 * count)
     aspect = 1 + random.integers(2) * random.uniform(0.1, 0.5)
@@ -72,8 +79,23 @@ def moving_state(
         place = complex(start.x[columns[index]], start.x[rows[index]])
         if len(places) < count and all(abs(place - other) > 5 / mu**0.5 for other in places):
             places.append(place)
-    cloud = start.imprinted(
-        np.array(places), np.where(random.random(len(places)) < positive, 1, -1)
-    )
-    cloud = cloud.cooled(4 / mu).evolved(random.uniform(0.5, 4), damping)
+    charges = np.where(random.random(len(places)) < positive, 1, -1)
+    cloud = _imprint(start, np.array(places), charges, imprint, random)
+    cloud = cloud.evolved(duration or random.uniform(0.5, 4), damping)
     return ColdState(cloud, envelope, 0.0, aspect, damping)
+
+
+def _imprint(
+    start: Condensate,
+    places: np.ndarray,
+    charges: np.ndarray,
+    imprint: Imprint,
+    random: np.random.Generator,
+) -> Condensate:
+    if imprint == "cooled":
+        return start.imprinted(places, charges).cooled(4 / start.mu)
+    # On a point of the grid, a vortex would have no phase to hold.
+    places = places + start.step_x0 * random.uniform(-0.5, 0.5, (len(places), 2)) @ [1, 1j]
+    if imprint == "pinned":
+        return start.imprinted(places, charges).pinned(random.uniform(2, 12) / start.mu)
+    return start.imprinted(places, charges, random.uniform(0.5, 2.2) if imprint == "shaped" else 0)

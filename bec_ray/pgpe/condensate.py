@@ -57,12 +57,15 @@ class Condensate:
     def c_nl(self) -> float:
         return float((abs(self.psi) ** 2).sum() * self.step_x0**2)
 
-    def imprinted(self, places: np.ndarray, charges: np.ndarray) -> Self:
-        """With vortices of charge ±1 at the complex `places`, x + iy."""
+    def imprinted(self, places: np.ndarray, charges: np.ndarray, core: float = 1.2) -> Self:
+        """With vortices of charge ±1 at the complex `places`, x + iy.
+
+        Each multiplies the density by r²/(r² + core ξ²), with ξ = 1/√μ.
+        """
         psi = self.psi.astype(complex)
         for place, charge in zip(places, charges, strict=True):
             z = self.x + 1j * self.x[:, None] - place
-            psi *= (z if charge > 0 else z.conj()) / np.sqrt(abs(z) ** 2 + 1.2 / self.mu)
+            psi *= (z if charge > 0 else z.conj()) / np.sqrt(abs(z) ** 2 + core / self.mu)
         return replace(self, psi=psi.astype(np.complex64))
 
     def relaxed(self, omega: float = 0.0, iterations: int = 600) -> Self:
@@ -107,6 +110,14 @@ class Condensate:
     def cooled(self, duration: float) -> Self:
         """After `duration` of imaginary time, which shapes fresh cores and hardly moves them."""
         return self._split_steps(duration, 1.0)
+
+    def pinned(self, duration: float) -> Self:
+        """After `duration` of imaginary time in which the phase is held, and so the vortices."""
+        cloud, phase = self, np.exp(1j * np.angle(self.psi))
+        steps = int(4 * self.mu * duration) + 1
+        for _ in range(steps):
+            cloud = replace(cloud, psi=abs(cloud.cooled(duration / steps).psi) * phase)
+        return cloud
 
     def released(self, duration: float, axial: float) -> Self:
         """After free flight from a pancake trap whose axial frequency is `axial` ω.

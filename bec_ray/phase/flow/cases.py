@@ -47,7 +47,11 @@ class ColdCase:
         # A density has twice the bandwidth of its field.
         fine = cloud.x[0] + cloud.step_x0 / 2 * np.arange(2 * len(cloud.x))
         density = abs(self._sample(cloud.psi, Camera(1.0), fine, fine)) ** 2
-        return np.asarray(self._sample(density, self.camera, *self.axes).real / density.max())
+        if self.camera.spread_x0:
+            seen = self._sample(density, self.camera, *self.axes).real
+        else:
+            seen = abs(self.psi) ** 2
+        return np.asarray(seen / density.max(), float)
 
     @cached_property
     def image(self) -> np.ndarray:
@@ -118,10 +122,14 @@ class ColdCase:
         cloud = self.state.cloud
         k = 2 * np.pi * fft.fftfreq(len(grid), cloud.step_x0 * len(cloud.x) / len(grid))
         transfer = camera.observe(lambda at: np.cos(np.outer(k, at)), np.zeros(1))
-        along_x, along_y = (
-            transfer * np.exp(1j * np.outer(k, axis - cloud.x[0])) for axis in (x, y)
-        )
-        return np.asarray(along_y.T @ fft.fft2(grid, norm="forward") @ along_x)
+
+        def waves(axis: np.ndarray) -> np.ndarray:
+            # Single precision is several times faster, and is what the field was evolved in.
+            turns = np.outer(k / (2 * np.pi), axis - cloud.x[0])
+            angle = (2 * np.pi * (turns - np.rint(turns))).astype(np.float32)
+            return np.asarray(transfer.astype(np.float32) * (np.cos(angle) + 1j * np.sin(angle)))
+
+        return np.asarray(waves(y).T @ fft.fft2(grid, norm="forward") @ waves(x))
 
 
 def relative_hits(charges: np.ndarray, confidence: np.ndarray, truth: np.ndarray) -> np.ndarray:

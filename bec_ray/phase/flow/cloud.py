@@ -50,7 +50,9 @@ def fit_cloud(whole: Frame, pixel_x0: float | None = None) -> Cloud:
     healing = frame.step * guess_healing(frame, outline, expected)
     width = np.hypot(healing / whole.step, whole.blur)
     frame = whole.binned(max(int(width / _CORE_PIXELS), frame.step // whole.step))
-    return Cloud(background, find_cores(frame, outline, healing / frame.step))
+    return Cloud(
+        background, find_cores(frame, outline, healing / frame.step, trapped=bool(pixel_x0))
+    )
 
 
 def lumpiness(frame: Frame, outline: Outline) -> float:

@@ -18,6 +18,7 @@ _WIDTHS, _SHARES = np.array([0.7285, 1.3649]), np.array([0.611, 0.389])
 _TAIL_WIDTH, _TAIL_SHARE = 4.017, 0.0466
 _STIFFNESS = 3.5  # the envelope is smooth over this many core widths
 _THINNEST = 0.15  # of the peak density; further out, cores grow no more
+NOISE_FLOOR = 1e-3  # of the peak density; it stands for the errors of the model
 _DEPTH_SPREAD = 0.05  # how far from empty a core is expected to be
 
 
@@ -61,6 +62,11 @@ class Cores:
     @property
     def peak(self) -> float:
         return float(self.outline.max())
+
+    @property
+    def noise(self) -> float:
+        """Of a typical pixel, as a share of the peak."""
+        return float(np.sqrt(np.median(self.variance))) / self.peak
 
     def update(self) -> None:
         """Draw the holes, and fit the envelope to them: the outline, and a smooth correction."""
@@ -168,7 +174,7 @@ class Cores:
         power = (finest(self.residual, -2) ** 2 / spread)[used]
         level = np.clip(self.model / self.peak, 0, 1.5)
         floor, rise = _variance_line(power, level[1:-1, 1:-1][used])
-        self.variance = floor + rise * level + (1e-3 * self.peak) ** 2
+        self.variance = floor + rise * level + (NOISE_FLOOR * self.peak) ** 2
         inside = (self.envelope > 0.3 * self.peak) & (weights > 0)
         depth, variance = self.dips(self.healing)
         if inside.any():

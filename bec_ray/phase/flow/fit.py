@@ -8,15 +8,18 @@ import numpy as np
 from bec_ray.imaging.camera import Camera
 from bec_ray.phase.flow.cloud import Cloud, NotACloudError, fit_cloud
 from bec_ray.phase.flow.cores import Cores
-from bec_ray.phase.flow.detection import MOST_CORES, NARROWEST
+from bec_ray.phase.flow.detection import MOST_CORES, NARROWEST, plain_share
 from bec_ray.phase.flow.frame import Frame, resampler
 from bec_ray.phase.flow.signs import Signs, find_signs
 from bec_ray.phase.flow.velocity import Flow
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.vortices import LEAST_CONFIDENCE, phase_gradient, vortex_table
 
-# The greatest roughness of a cold cloud falls with the noise on a core, which hides some of it.
-_NOISES, _ROUGHEST, _NOISIEST = (0.06, 0.12), (0.3, 0.19), 0.2
+_NOISIEST = 0.2  # of the peak density, over a core's width
+_CHANCE_DIP = 20  # the χ² that noise alone may give to each dip, when a whole cloud is searched
+# A thermal gas is rougher than the first. Up to the second, as after flight, a cloud is still
+# taken for cold if enough of its dips are plainly cores.
+_SMOOTH, _RIPPLED, _LEAST_PLAIN = 0.25, 0.55, 0.36
 
 
 def fit_flow(
@@ -53,7 +56,7 @@ def fit_flow(
         return Reconstruction.undetermined(image, str(error), "flow", camera.pixel_x0)
     cores, z = cloud.cores, cloud.places
     result = replace(
-        Reconstruction.undetermined(image, _objection(cores), "flow", camera.pixel_x0),
+        Reconstruction.undetermined(image, _objection(cores, trapped), "flow", camera.pixel_x0),
         centre=(cores.cloud.centre.real, cores.cloud.centre.imag),
         details=_cloud_details(cloud, unit),
     )
@@ -69,9 +72,7 @@ def fit_flow(
         )
     pixel_x0 = camera.pixel_x0 * cores.frame.step
     signs = find_signs(cores, pixel_x0, np.random.default_rng(seed))
-    known = (signs.confidence >= LEAST_CONFIDENCE) & (not signs.flaw)
-    if len(z) > 1 and known.sum() == 1:  # a lone charge has nothing to be relative to
-        known[:] = False
+    known = signs.known
     # A vortex adds less angular momentum the further out it is.
     momentum = (known * signs.flow.charges) @ (1 - abs(cores.cloud.scaled(z)).clip(0, 1) ** 2) ** 2
     sense = (-1 if momentum < 0 else 1) * (rotation or 1)
@@ -95,14 +96,18 @@ def fit_flow(
     return replace(result, psi=psi * np.sqrt(unit), phase_gradient=gradient / pixel_x0)
 
 
-def _objection(cores: Cores) -> str:
+def _objection(cores: Cores, trapped: bool) -> str:
     """Why these are not the cores of a cold cloud; empty if they are."""
-    noise = float(np.sqrt(np.median(cores.variance))) / cores.peak / cores.width
-    if len(cores.places) and noise > _NOISIEST:
+    if len(cores.places) and cores.noise / cores.width > _NOISIEST:
         return "The image is too noisy to tell cores from ripples."
-    if cores.roughness > np.interp(noise, _NOISES, _ROUGHEST):
+    # A blur dims a core more than the longer ripples, against which it is measured.
+    roughness = cores.roughness * np.sqrt(cores.healing / cores.width)
+    if roughness > _SMOOTH and (
+        roughness > _RIPPLED or plain_share(cores, trapped=trapped) < _LEAST_PLAIN
+    ):
         return "The cloud is too rough for a cold condensate, as a thermal gas is."
-    if not len(cores.places) or cores.width < 0.85 * NARROWEST:
+    signal = (cores.weights * (cores.envelope - cores.model) ** 2).sum()
+    if signal < _CHANCE_DIP * (len(cores.places) + 1) or cores.width < 0.85 * NARROWEST:
         return "The cloud is smooth, and shows no resolved vortex."
     if len(cores.places) >= MOST_CORES:
         return f"The cloud has {MOST_CORES} dips or more, which is beyond the flow fit."
@@ -132,7 +137,7 @@ def _cloud_details(cloud: Cloud, unit: float) -> dict[str, Any]:
         "semi_axes_pixels": [float(length) for length in cores.cloud.semi_axes],
         "healing_pixels": cores.healing * step if len(cores.places) else None,
         "core_depth": cores.depth if len(cores.places) else None,
-        "noise": float(np.sqrt(np.median(cores.variance))) * step * unit,
+        "noise": cores.noise * cores.peak * step * unit,
         "roughness": cores.roughness,
         "omega": None,
         "c_nl": None,

@@ -11,17 +11,21 @@ from bec_ray.phase.flow.cores import Cores
 from bec_ray.phase.flow.couplings import find_couplings
 from bec_ray.phase.flow.lattice import fit_lattice
 from bec_ray.phase.flow.velocity import Flow, solve_flows
+from bec_ray.phase.vortices import LEAST_CONFIDENCE
 
-# These two are fitted to the calibration seeds, by benchmarks/flow_calibrate.py.
-SHARPNESS = 0.74  # multiplies the log odds of each charge
+# These are fitted to the calibration seeds, by benchmarks/flow_calibrate.py.
+COOLING = 1.0  # multiplies the couplings
+SHARPNESS = 0.92  # multiplies the log odds of each charge
+LEAST_MOVING = 0.873  # the least probability of a charge that is given in free motion
 RIGID_ODDS = -3.0  # the log odds of a lattice, before the places are seen
 
 _MOST_MOVING = 80  # cores; the couplings were never tried on more
 _STILL = 0.09  # the greatest roughness of a lattice, which holds no sound
 _SUREST = 0.999
-# The limits of a balance that is met. Sound hides `stiffening`, and leaves the outline's power.
-_RIGID_TRAP, _MOVING_TRAP = (0.75, 1.3), (0.75, 1.35)
-_MOST_STIFFENING, _POWER, _SHALLOWEST = 0.2, (0.58, 1.3), 0.9
+# The limits of a balance that is met. Sound mimics a flat or a stiff cloud, but seldom both.
+_RIGID_TRAP, _MOVING_TRAP = (0.75, 1.3), (0.62, 1.65)
+_MOST_STIFFENING, _POWER, _SHALLOWEST = 0.2, (0.7, 1.3), 0.9
+_SOUND_STIFFENING = 0.33
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,14 @@ class Signs:
     rigid_odds: float | None
     flaw: str
 
+    @property
+    def known(self) -> np.ndarray:
+        """Which charges may be given. Many moving ones are near 0.8, and would often be wrong."""
+        least = LEAST_MOVING if self.omega is None else LEAST_CONFIDENCE
+        known = (self.confidence >= least) & (not self.flaw)
+        # A lone charge among several cores has nothing to be relative to.
+        return np.asarray(known & (known.sum() > 1 or len(known) == 1))
+
 
 def find_signs(cores: Cores, pixel_x0: float, random: np.random.Generator) -> Signs:
     """For one or more cores. `pixel_x0` is the size of a pixel of their frame."""
@@ -49,7 +61,7 @@ def find_signs(cores: Cores, pixel_x0: float, random: np.random.Generator) -> Si
         lattice = fit_lattice(cores)
         odds = lattice.evidence + RIGID_ODDS
         if count <= _MOST_MOVING:
-            couplings = find_couplings(cores)
+            couplings = COOLING * find_couplings(cores)
             posterior = solve_ising(couplings, random)
             # The density around the cores may speak against like charges, wherever the cores are.
             odds += min(
@@ -74,7 +86,8 @@ def find_signs(cores: Cores, pixel_x0: float, random: np.random.Generator) -> Si
 
 def _flaw(cores: Cores, balance: Balance, *, rigid: bool) -> str:
     weakest, strongest = _RIGID_TRAP if rigid else _MOVING_TRAP
-    parabolic = _POWER[0] < cores.cloud.power < _POWER[1]
+    flattened = cores.cloud.power < _POWER[0] and balance.stiffening > _SOUND_STIFFENING
+    parabolic = not flattened and cores.cloud.power < _POWER[1]
     if not weakest < balance.trap < strongest:
         return "the cloud does not fit the stated trap, as in a box or with a wrong pixel size"
     # Noise alone may soften the pressure a little, but a 3D cloud is pointed as well.

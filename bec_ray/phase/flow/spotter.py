@@ -1,75 +1,55 @@
 """A small convolutional network that tells cores from sound and solitons, through noise and blur.
 
-It sees the cloud resampled so that every image's cores have one size, and gives the expected
-number of vortices in each cell. A vortex is shared bilinearly among four cells, so the centroid
-of a peak is its place, and the sum over the peak its probability.
+It gives the expected number of vortices in each half cell of `sight.sight`. A vortex is shared
+bilinearly among four of them, so the centroid of a peak is its place, and the sum over the peak
+the probability that a vortex is that near.
 """
 
 import numpy as np
-from scipy.ndimage import maximum_filter, uniform_filter
+from scipy.ndimage import correlate, maximum_filter
 from scipy.special import expit
 
-from bec_ray.phase.flow.frame import local_mean, resampler
-from bec_ray.phase.flow.weights import shipped
+from bec_ray.phase.flow.spot_net import spot_logits
+from bec_ray.phase.flow.weights import layers_of, shipped
 
-DILATIONS = (1, 1, 2, 4, 1, 1)
-_MOST_CELLS = 140_000  # in all the views of one image
-_CELL = 0.75  # of a core's width in the image
+_MOST_CELLS = 50_000  # in all the views of one image
+_NEAR = 1.4  # half cells from a peak, at which a share counts half toward it
+_FAINTEST = 0.2
+_STEPS = np.arange(-3, 4)
 
 
-def sight(
-    density: np.ndarray, noise: np.ndarray, healing: float, blur: float
-) -> tuple[np.ndarray, float]:
-    """The network's input (5, rows, columns), and its cell size. The first cell is on pixel 0.
+def heat_map(inputs: np.ndarray, views: int) -> np.ndarray:
+    """The mean over up to 8 turned and mirrored `views`, which lowers the network's own error."""
+    layers, maps = layers_of(shipped("spotter")), []
+    for view in range(np.clip(_MOST_CELLS // inputs[..., 0].size, 1, views)):
+        turns, mirror = (0, 2, 1, 3)[view % 4], -1 if 2 <= view < 6 else 1
+        logits = spot_logits(np.rot90(inputs[::mirror], turns)[None], layers)[0]
+        maps.append(np.rot90(expit(logits), -turns)[::mirror])
+    return np.asarray(np.mean(maps, axis=0))
 
-    `density` and its `noise` per pixel are shares of the peak. Lengths are in pixels.
+
+def find_peaks(heat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Complex places in half cells, and the probability of a vortex at each, the likeliest first.
+
+    Each peak takes at most one vortex from the map, and what it leaves may make another, so a
+    pair that shares one hole gives two.
     """
-    width = float(np.hypot(healing, blur))
-    cell = _CELL * width
-    down, across = (
-        resampler(np.arange(0, length - 1 + cell / 2, cell), length, cell)
-        for length in density.shape
-    )
-    density, noise = down @ density @ across.T, down @ noise @ across.T
-    around = np.maximum(local_mean(density, np.ones_like(density), 4.0), 0)
-    channels = [density / (around + 0.1) - 0.7, 2 * around - 1]
-    channels += [np.sqrt(abs(noise) / cell / (around + 0.1)) * 2 - 0.7]
-    channels += [np.full_like(around, value) for value in (2 * blur / width - 1, 1 / cell - 1)]
-    return np.array(channels, np.float32).clip(-4, 4), cell
+    heat, places, chances = np.pad(heat, 3), [], []
+    for _ in range(3):
+        height = correlate(heat, np.outer([1, 2, 1], [1, 2, 1]))
+        tops = (height == maximum_filter(height, 5)) & (height > _FAINTEST)
+        for y, x in sorted(np.argwhere(tops[3:-3, 3:-3]), key=lambda at: -height[*(at + 3)]):
+            patch, shift = heat[y : y + 7, x : x + 7], 0j
+            for _ in range(2):
+                share = patch * np.outer(_window(shift.imag), _window(shift.real))
+                mass = share.sum() + 1e-9
+                shift = complex(share.sum(axis=0) @ _STEPS, share.sum(axis=1) @ _STEPS) / mass
+            patch -= share / max(mass, 1)
+            places.append(complex(x, y) + shift)
+            chances.append(mass)
+    order = np.argsort(chances)[::-1]
+    return np.array(places, complex)[order], np.minimum(chances, 1)[order]
 
 
-def spot(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Complex places in cells, and the probability of a vortex at each, the likeliest first."""
-    # Averaging over a half turn and a reflection lowers the network's own error.
-    views = [np.s_[..., ::rows, ::columns] for rows in (1, -1) for columns in (1, -1)]
-    views = views[: max(_MOST_CELLS // inputs[0].size, 1)]
-    heat = np.pad(np.mean([expit(_logits(inputs[view]))[view] for view in views], axis=0), 1)
-    sharpness = heat + 3 * uniform_filter(heat, 3)
-    y, x = np.nonzero(
-        (sharpness == maximum_filter(sharpness, 3))[1:-1, 1:-1] & (heat[1:-1, 1:-1] > 0.03)
-    )
-    steps = np.arange(3)
-    around = heat[(y[:, None] + steps)[..., None], (x[:, None] + steps)[:, None]]
-    mass = around.sum(axis=(1, 2))
-    shift = (around * (steps - 1 + 1j * (steps[:, None] - 1))).sum(axis=(1, 2)) / mass
-    order = np.argsort(-mass)
-    return (x + 1j * y + shift)[order], np.minimum(mass[order], 1)
-
-
-def _logits(inputs: np.ndarray) -> np.ndarray:
-    weights = shipped("spotter")
-    state = inputs.transpose(1, 2, 0)
-    rows, columns = state.shape[:2]
-    for layer, gap in enumerate(DILATIONS):
-        padded = np.pad(state, ((gap, gap), (gap, gap), (0, 0)))
-        shifted = [
-            padded[gap * i :, gap * j :][:rows, :columns] for i in range(3) for j in range(3)
-        ]
-        kernel = weights[f"{layer}.weight"].transpose(2, 3, 1, 0)
-        sums = np.concatenate(shifted, axis=2).reshape(rows * columns, -1) @ kernel.reshape(
-            -1, kernel.shape[-1]
-        )
-        change = np.maximum(sums + weights[f"{layer}.bias"], 0).reshape(rows, columns, -1)
-        state = state + change if layer else change
-    last = len(DILATIONS)
-    return np.asarray(state @ weights[f"{last}.weight"].ravel() + weights[f"{last}.bias"])
+def _window(centre: float) -> np.ndarray:
+    return np.asarray(np.clip(_NEAR + 0.5 - abs(_STEPS - centre), 0, 1))

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import minimum_filter
 
-from bec_ray.phase.flow.cores import Cores
+from bec_ray.phase.flow.cores import NOISE_FLOOR, Cores
 from bec_ray.phase.flow.frame import sample
+from bec_ray.phase.flow.rings import vertex
 
 _ZOOM = 4
 _MOST_NOISE, _MOST_BLUR = 0.003, 0.45  # of the peak density, and of the healing length
@@ -38,7 +39,7 @@ def find_zeros(cores: Cores, thin: float) -> np.ndarray:
     y, x = np.nonzero((low & (fine == minimum_filter(fine, 3)))[1:-1, 1:-1])
     steps = np.arange(-1, 2)
     around = fine[(y[:, None] + 1 + steps)[..., None], (x[:, None] + 1 + steps)[:, None]]
-    shift, value = _vertex(around.reshape(-1, 9))
+    shift, value = vertex(around.reshape(-1, 9))
     places = (x + 1j * y + shift + 1.5 + 1.5j) / _ZOOM - 0.5 - 0.5j
     envelope = sample(cores.envelope, places)
     deep = abs(value) < 0.03 * envelope + 3 * np.median(noise)
@@ -47,19 +48,11 @@ def find_zeros(cores: Cores, thin: float) -> np.ndarray:
     # An error of the background lifts all zeros alike.
     level = np.median(value[deep]) if deep.sum() > 2 else 0.0
     scatter = 1.5 * np.median(abs(value[deep] - level)) * (deep.sum() > 2)
-    tolerance = _FLOOR * envelope + 3 * np.hypot(scatter, np.median(noise) - 1e-3 * cores.peak)
+    tolerance = _FLOOR * envelope + 3 * np.hypot(
+        scatter, np.median(noise) - NOISE_FLOOR * cores.peak
+    )
     places = places[deep & (value - level < tolerance)]
     # A slanting valley has several least points on the grid.
     return np.asarray(
         places[~np.tril(abs(places - places[:, None]) < 0.3 * cores.healing, -1).any(axis=1)]
     )
-
-
-def _vertex(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The complex offset and the value of the least of a quadratic through (n, 9) values."""
-    y, x = np.mgrid[-1:2, -1:2].reshape(2, 9)
-    design = np.stack([x**0, x, y, x * x / 2, x * y, y * y / 2], axis=1)
-    level, gx, gy, xx, xy, yy = np.linalg.pinv(design) @ values.T
-    determinant = np.maximum(xx * yy - xy**2, 1e-30)
-    dx, dy = np.clip(np.array([xy * gy - yy * gx, xy * gx - xx * gy]) / determinant, -1, 1)
-    return dx + 1j * dy, level + (gx * dx + gy * dy) / 2

@@ -1,5 +1,7 @@
 """The flow fit, on simulated clouds and on what is not one."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.ndimage import zoom
@@ -89,8 +91,8 @@ def test_moving_vortices_of_mixed_sign(moving):
     )
     for table in tables:
         assert ((table["charge"].to_numpy() != 0) == (table["confidence"].to_numpy() >= 0.8)).all()
-    assert (hits > 0).sum() >= 0.9 * np.count_nonzero(hits) > 20
-    assert min(counts.recall, counts.precision) >= 0.95 and counts.colouring > 0.7
+    assert (hits > 0).sum() >= 0.95 * np.count_nonzero(hits) > 35
+    assert min(counts.recall, counts.precision) >= 0.95 and counts.colouring > 0.8
 
 
 def test_cores_are_found_through_noise_and_blur_and_no_charge_is_claimed(moving):
@@ -125,7 +127,17 @@ def test_after_flight_the_places_need_no_scale(lattices):
     assert_places_only(case, fit(case, camera=Camera(1.0), trapped=False))
 
 
-def test_outside_the_model_there_are_places_without_charges(lattices):
+def test_the_deep_ripples_of_a_flight_are_not_taken_for_a_thermal_gas(moving):
+    state = replace(moving[-1], damping=0.0)
+    cloud = state.cloud.imprinted(np.array([1.1, -1.1]) + 0.05j, np.array([1, -1]), core=0)
+    state = replace(state, cloud=cloud.evolved(0.5).released(1.2, axial=8))
+    case = ColdCase(state, Camera(0.15, 0.1), 0.05)
+    result = fit(case, camera=Camera(1.0, 0.1 / 0.15), trapped=False)
+    assert result.details["roughness"] > 0.3
+    assert_places_only(case, result, least=0.7)
+
+
+def test_outside_the_model_there_are_places_without_charges(lattices, moving):
     case = ColdCase(lattices[7], CAMERA, 0.01)
     assert_places_only(case, fit(case, camera=Camera(0.125)))
     assert_places_only(case, fit(case, case.thick_image()))
@@ -133,6 +145,8 @@ def test_outside_the_model_there_are_places_without_charges(lattices):
     assert_places_only(case, fit(case, case.column_image()), least=0.5)
     box = ColdCase(moving_state(np.random.default_rng(4), 8, damping=0.03, box=True), CAMERA)
     assert_places_only(box, fit(box))
+    case = ColdCase(moving[2], CAMERA)
+    assert_places_only(case, fit(case, case.thick_image()))
 
 
 @pytest.mark.parametrize("noise", [0, 0.03, 0.2])

@@ -1,0 +1,43 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from bec_ray.cli import options
+from bec_ray.cli.commands import train
+from bec_ray.cli.progress import progress_bar
+
+
+def flow(
+    config: Annotated[Path, Argument(help="A TOML file, as jobs/configs/phase/flow_*.toml.")],
+    out: train.Out,
+    steps: train.Steps = None,
+    stop_at: train.StopAt = None,
+    workers: train.Workers = 1,
+    cpus_per_worker: train.CpusPerWorker = None,
+    gpu: train.Gpu = False,
+    address: options.Address = None,
+    no_ray: train.NoRay = False,
+    wandb: train.Wandb = None,
+) -> None:
+    """Simulate cold condensates, and train one of the flow fit's two networks on them."""
+    from bec_ray.phase.flow.learning.config import FlowNetworkConfig
+    from bec_ray.phase.flow.learning.prepare import prepare_task
+
+    settings = FlowNetworkConfig.load(config)
+    if steps is not None:
+        settings = replace(settings, training=replace(settings.training, steps=steps))
+    with progress_bar("Simulating") as progress:
+        prepared = prepare_task(settings, progress)
+    train.run_training(
+        *prepared,
+        out,
+        no_ray=no_ray,
+        gpu=gpu,
+        stop_at=stop_at,
+        workers=workers,
+        cpus_per_worker=cpus_per_worker,
+        address=address,
+        wandb=wandb,
+    )
