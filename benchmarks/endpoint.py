@@ -1,6 +1,6 @@
-"""The endpoint's added latency, its gain from batching, and its memory under mixed requests.
+"""The endpoint's added latency, gain from batching, memory under mixed requests, and autoscaling.
 
-    python benchmarks/endpoint.py [latency] [batching] [soak]
+    python benchmarks/endpoint.py [latency] [batching] [soak] [scaling]
 
 Server and clients share the machine, which should otherwise be idle. All inputs are simulated.
 """
@@ -15,6 +15,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import psutil
@@ -160,7 +161,7 @@ async def batching(batched: Server) -> None:
             )
 
 
-async def soak(server: Server, requests: int = 30_000, parts: int = 6) -> None:
+async def soak(server: Server, requests: int = 20_000, parts: int = 8) -> None:
     rng, small = np.random.default_rng(0), cloud(11, 200, 20, 128, 0.125)
     good = {
         (ENCODE, npy(PHASES[:4])): 40,
@@ -217,12 +218,35 @@ async def soak(server: Server, requests: int = 30_000, parts: int = 6) -> None:
     print(dict(sorted(statuses.items())))
 
 
+async def scaling(_: Server) -> None:
+    body, start = cloud(11, 200, 20, 128, 0.125), time.perf_counter()
+
+    def replicas() -> int:
+        with build_opener(ProxyHandler({})).open(
+            f"http://127.0.0.1:{server.port}/health"
+        ) as answer:
+            return json.load(answer)["replicas"]["reconstruct"]
+
+    async def ask(client: Client) -> None:
+        while await asyncio.to_thread(replicas) < 2:
+            assert time.perf_counter() - start < 180, "it did not grow"
+            assert (await client.post("/reconstruct?pixel_x0=0.125&format=png", body))[0] == 200
+
+    with serving("--replicas", "2") as server:
+        assert replicas() == 1
+        clients, start = [await Client().connect(server) for _ in range(6)], time.perf_counter()
+        await asyncio.gather(*map(ask, clients))
+        print(
+            f"Under 6 clients, a second replica was warm after {time.perf_counter() - start:.0f} s."
+        )
+
+
 if __name__ == "__main__":
     import torch
 
     torch.set_num_threads(1)
     reuse_memory()  # as the server does
     with threadpool_limits(1), serving("--max-body-mb", "1") as running:
-        for benchmark in (latency, batching, soak):
+        for benchmark in (latency, batching, soak, scaling):
             if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
                 asyncio.run(benchmark(running))

@@ -1,6 +1,6 @@
-"""Kill one of two training workers on two nodes, which is too slow a drill for the tests.
+"""Kill a training worker, and a sweep's driver, on two nodes: drills too slow for the tests.
 
-python benchmarks/faults.py
+python benchmarks/faults.py [worker] [sweep]
 """
 
 import os
@@ -51,6 +51,21 @@ def worker(phases: Path) -> None:
     print(f"The weights equal the undisturbed run's, bit for bit: {same}")
 
 
+def sweep(phases: Path) -> None:
+    out = phases.with_name("sweep")
+    tune = "tune", "vae", phases, "--steps", 200, "--restarts", 3, "--workers", 1, "--out", out
+    tuning = start(*tune)
+    when(lambda: list(out.glob("trials/*.json")), tuning)
+    tuning.kill()
+    ended = {file: file.stat().st_mtime_ns for file in out.glob("trials/*.json")}
+    run(*tune)
+    assert all(file.stat().st_mtime_ns == stamp for file, stamp in ended.items())
+    assert len(list(out.glob("trials/*.json"))) == 3 and (out / "model.safetensors").exists()
+    print(
+        f"Killed the sweep after {len(ended)} of 3 trials. The rerun kept them, and did the rest."
+    )
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         file, data = Path(scratch, "ray.env"), Path(scratch, "phases")
@@ -61,7 +76,9 @@ if __name__ == "__main__":
             print(NODES[0].stdout.readline(), end="", flush=True)
             os.environ.update(read_environment(file))
             run("sample", "--q", "1,3,8", "--out", data)
-            worker(data)
+            for drill in (worker, sweep):
+                if drill.__name__ in (sys.argv[1:] or [drill.__name__]):
+                    drill(data)
         finally:
             NODES[0].terminate()
             psutil.wait_procs(NODES)

@@ -1,0 +1,163 @@
+"""Every feature through Python, the command line and HTTP, beside a baseline, with peak memory.
+
+    OMP_NUM_THREADS=1 python benchmarks/interfaces.py [start] [each] [training] [folder]
+
+Times are by the clock, so it needs an idle machine. It reads /proc, so it needs Linux.
+"""
+
+import asyncio
+import multiprocessing
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from urllib.parse import urlencode
+
+import numpy as np
+import psutil
+
+import bec_ray
+from bec_ray.core.machine import cpu_count, reuse_memory
+
+COMMAND = [sys.executable, "-m", "bec_ray"]
+FOLDER_IMAGES, DISTINCT_IMAGES = 1000, 100
+
+
+def seconds(work: Callable[[], object], budget: float = 3.0) -> float:
+    """The median of up to 15 runs within `budget`. The first only warms up, unless it is long."""
+    times: list[float] = []
+    while not times or (sum(times) < budget and len(times) < 16) or times[0] == sum(times) < 8:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:] or times)
+
+
+def peak_mb(pid: int | str) -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1e3
+
+
+def added_mb(work: Callable[[], object]) -> float:
+    """How far a call raises this process's resident memory."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before = peak_mb("self")
+    work()
+    return peak_mb("self") - before
+
+
+def command(*arguments: object, budget: float = 6.0) -> str:
+    """Its seconds, and the sum of its processes' peaks, which counts shared libraries in each."""
+    peaks: dict[int, float] = {}
+
+    def run() -> None:
+        peaks.clear()
+        with tempfile.TemporaryDirectory() as out:
+            line = [*COMMAND, *map(str, arguments), "--out", f"{out}/out"]
+            with psutil.Popen(line, stdout=subprocess.DEVNULL) as process:
+                started = time.perf_counter()
+                while process.poll() is None:
+                    with suppress(psutil.Error, OSError, IndexError):
+                        for each in (process, *process.children(recursive=True)):
+                            peaks[each.pid] = peak_mb(each.pid)
+                    with suppress(psutil.TimeoutExpired):
+                        process.wait(0.1 + (time.perf_counter() - started) / 50)
+            assert process.returncode == 0, line
+
+    return f"{seconds(run, budget):.3g} ({sum(peaks.values()):.0f})"
+
+
+def start(_: Path) -> None:
+    def python(*arguments: str) -> float:
+        line = [sys.executable, *arguments]
+        return seconds(partial(subprocess.run, line, check=True, stdout=subprocess.DEVNULL))
+
+    light = "import bec_ray, sys; assert not {'torch', 'ray'} & sys.modules.keys()"
+    print(f"Python alone: {python('-c', 'pass'):.3f} s")
+    print(f"import bec_ray, without torch or Ray: {python('-c', light):.3f} s")
+    print(f"bec-ray --help: {python(*COMMAND[1:], '--help'):.3f} s")
+
+
+def each(scratch: Path) -> None:
+    from endpoint import Client, npy, serving
+    from features import features
+
+    def post(target: str, body: bytes) -> None:
+        assert loop.run(client.post(target, body))[0] == 200
+
+    rows, requests = [], []
+    for feature in features():
+        own, peer = seconds(feature.python), seconds(feature.baseline_work) * feature.baseline_scale
+        flags = [
+            f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}")
+            for key, value in feature.keywords.items()
+        ]
+        body = None if feature.data is None else npy(feature.data)
+        if body:
+            flags.append(file := scratch / "input.npy")
+            file.write_bytes(body)
+        python = f"{own:.3g} (+{added_mb(feature.python):.0f})"
+        beside = f"{feature.baseline}: {peer:.3g}", f"{peer / own:.2g}"
+        name = f"`{feature.command}`, {feature.size}"
+        rows.append([name, python, command(feature.command, *flags), "", *beside])
+        requests.append(body and (f"/{feature.command}?{urlencode(feature.keywords)}", body))
+    with serving() as server, asyncio.Runner() as loop:
+        for cells, request in zip(rows, requests, strict=True):
+            if request:
+                client = loop.run(Client().connect(server))
+                cells[3] = f"{seconds(partial(post, *request)):.3g}"
+        peak = server.total(lambda process: peak_mb(process.pid))
+    print("| Seconds (peak MB) | Python | Command | HTTP | Baseline | Baseline ÷ Python |")
+    print(*(f"| {' | '.join(cells)} |" for cells in rows), sep="\n")
+    print(f"The server's processes peaked at {peak:.0f} MB in all.")
+
+
+def training(scratch: Path) -> None:
+    np.save(file := scratch / "phases.npy", bec_ray.sine_gordon.sample(3, shots=8000, seed=9))
+    train = "train", "vae", file, "--pixel-um=2", "--psf-um=3", "--wandb=disabled"
+    for steps in 20, 1000:
+        plain, on_ray = (
+            command(*train, f"--steps={steps}", flag, budget=0)
+            for flag in ("--no-ray", "--workers=1")
+        )
+        print(f"train vae, {steps} steps: {plain} in a plain loop, and {on_ray} on Ray Train")
+
+
+def kernel(pictures: bool, image: np.ndarray) -> None:
+    result = bec_ray.reconstruct(image, pixel_x0=24 / 256)
+    if pictures:
+        result.png("shot")
+
+
+def folder(scratch: Path) -> None:
+    """The kernels are the Python calls alone, in warm processes, with no file read or written."""
+    from features import thermal_cases
+
+    images = [case.image for case in thermal_cases(23, 38, DISTINCT_IMAGES)]
+    (shots := scratch / "shots").mkdir()
+    for number in range(FOLDER_IMAGES):
+        np.save(shots / f"{number}.npy", images[number % DISTINCT_IMAGES])
+    spawn = multiprocessing.get_context("spawn")
+    for pictures in False, True:
+        with ProcessPoolExecutor(cpu_count(), spawn, reuse_memory) as pool:
+            work = partial(pool.map, partial(kernel, pictures), chunksize=2)
+            list(work(images[: 8 * cpu_count()]))
+            bare = seconds(lambda work=work: list(work(2 * images)), 0)
+            bare *= FOLDER_IMAGES / (2 * DISTINCT_IMAGES)
+        flag = "--pictures" if pictures else "--no-pictures"
+        whole = command("reconstruct", shots, f"--pixel-x0={24 / 256}", flag, budget=0)
+        share = bare / float(whole.split()[0])
+        print(f"{FOLDER_IMAGES} images, {flag}: {whole}; the kernels take {bare:.1f}: {share:.0%}")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as place:
+        for benchmark in (start, each, training, folder):
+            if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
+                benchmark(Path(place))
