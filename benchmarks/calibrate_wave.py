@@ -29,6 +29,8 @@ _NOISE_AND_BLUR = (
 )  # fmt: skip
 CONDITIONS = [(Exposure(read_noise=noise), blur) for noise, blur in _NOISE_AND_BLUR]
 CONDITIONS += [(Exposure(atoms=1e6), 0)]
+# Lifted searches fail a whole image at a time, so their odds need many images of their own.
+BLURRED = [(Exposure(read_noise=n), b) for n, b in ((0.01, 0.2), (0.007, 0.21), (0.013, 0.19))]
 
 
 def outcomes(case: Case) -> tuple[np.ndarray, np.ndarray]:
@@ -50,12 +52,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset")
     parser.add_argument("--images", type=int, default=91)
+    parser.add_argument("--blurred-images", type=int, default=44)
     options = parser.parse_args()
     snapshots = pgpe.read_snapshots(options.dataset)
     ensembles = {energy: [s for s in snapshots if s.energy == energy] for energy in ENERGIES}
     rho_0 = {e: central_density(np.stack([s.modes for s in rows])) for e, rows in ensembles.items()}
     rows = []
-    plan = islice(zip(cycle(ENERGIES), cycle(CONDITIONS)), options.images)
+    plan = [*islice(zip(cycle(ENERGIES), cycle(CONDITIONS)), options.images)]
+    plan += islice(zip(cycle((22.5, 23.5, 19.5, 28)), cycle(BLURRED)), options.blurred_images)
     for number, (energy, (exposure, blur)) in enumerate(plan):
         try:
             rows.append(

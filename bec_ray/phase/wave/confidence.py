@@ -6,7 +6,7 @@ from bec_ray.pgpe.basis import hermite_functions, hermite_slopes
 from bec_ray.phase.wave.noisy import NoisyFit
 
 # A logistic regression on `evidence`, which benchmarks/calibrate_wave.py fits.
-WEIGHTS = np.array([-1.85, 1.96, 0.99, 3.39, 2.41, 2.85])
+WEIGHTS = np.array([1.14, 2.15, 2.85, 0.02, 2.09, 1.18])
 
 
 def evidence(fit: NoisyFit, x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -31,12 +31,11 @@ from bec_ray.phase.wave.noise import Noise, measure_noise
 from bec_ray.phase.wave.noisy import NoisyFit, fit_noisy
 
 _SHARP = 300  # the least contrast of a cliff at which a residual can prove a field
-# A field with most charges right may fit badly through a blur, or where the optics are slightly
-# misstated and all searches still find it. The second of each pair is for those cases.
-_UNANIMOUS = 0.98
+# Without and with hidden ripples, since the lifted search goes on from searches that agree less.
 _LEAST_AGREEMENT = {False: 0.76, True: 0.35}
-_WORST_MISFIT = {False: 1.5, True: 3.0}  # χ² per degree of freedom
-_ROUGH_MISFIT = 1.3
+_ROUGH_MISFIT, _WORST_MISFIT = 1.3, 1.5  # χ² per degree of freedom
+# Where the optics are slightly misstated, all searches may find the field, and it still fits badly.
+_UNANIMOUS, _WORST_UNANIMOUS_MISFIT = 0.98, 3.0
 _LEAST_CLARITY = 3.7  # below it, independent searches agree on fields that are wrong
 _TOO_REGULAR = (
     "The cloud is too cold or too regular for the wave fit: fields with other charges may have "
@@ -155,8 +154,8 @@ class WaveFit:
         if self._cliff is None or self._cliff.count != cloud.count:
             cloud = locate(cloud, profile, random)
         fit = fit_noisy(cloud, profile, random)
-        lenient = fit.blurred or fit.agreement > _UNANIMOUS
-        if fit.agreement < _LEAST_AGREEMENT[lenient] or fit.misfit > _WORST_MISFIT[lenient]:
+        worst = _WORST_UNANIMOUS_MISFIT if fit.agreement > _UNANIMOUS else _WORST_MISFIT
+        if fit.agreement < _LEAST_AGREEMENT[fit.blurred] or fit.misfit > worst:
             raise UnexplainedError(
                 f"No field explained the image: independent searches agree to {fit.agreement:.2f}, "
                 f"and the best leaves χ² = {fit.misfit:.1f} per degree of freedom. The image is "
