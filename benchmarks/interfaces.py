@@ -120,7 +120,7 @@ def each(scratch: Path) -> None:
 
 def training(scratch: Path) -> None:
     np.save(file := scratch / "phases.npy", bec_ray.sine_gordon.sample(3, shots=8000, seed=9))
-    train = "train", "vae", file, "--pixel-um=2", "--psf-um=3", "--wandb=disabled"
+    train = "train", "vae", file, "--pixel-um=2", "--psf-um=3"
     for steps in 20, 1000:
         plain, on_ray = (
             command(*train, f"--steps={steps}", flag, budget=0)

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from bec_ray.core.errors import BecRayError, InputError, check_integer
 from bec_ray.core.machine import reuse_memory
 from bec_ray.core.progress import Progress
 from bec_ray.core.staging import STAGE_PREFIX, needing_space
-from bec_ray.distributed.start import ray_session
+from bec_ray.distributed.start import ray_requested, ray_session
 
 if TYPE_CHECKING:
     import ray.data
@@ -90,6 +91,7 @@ def generate_dataset(
     rows: int,
     actors: int | None = None,
     gpu: bool = False,
+    brief: bool = False,
     address: str | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
@@ -98,17 +100,24 @@ def generate_dataset(
 
     A call that repeats an interrupted one runs only the unfinished tasks, so `config` must hold
     everything that the rows depend on. On several nodes, `out` must be on storage that they share.
+    Work that is `brief`, beside Ray's start, runs in this process unless Ray is asked for.
     """
     check_destination(out, overwrite)
+    here = brief and not ray_requested(actors, address)
     with (
-        ray_session(address, cpus=actors),
+        nullcontext() if here else ray_session(address, cpus=actors),
         new_dataset(out, kind, config, rows, overwrite=overwrite) as folder,
     ):
         missing = [number for number in range(tasks) if not has_part(folder, number)]
         if not missing:
             return
-        written = fan_out(_Stored(task, folder), missing, actors=actors, gpu=gpu, ordered=False)
-        for done, _ in enumerate(written.iter_rows(), start=tasks - len(missing) + 1):
+        stored = _Stored(task, folder)
+        written = (
+            map(stored, missing)
+            if here
+            else fan_out(stored, missing, actors=actors, gpu=gpu, ordered=False).iter_rows()
+        )
+        for done, _ in enumerate(written, start=tasks - len(missing) + 1):
             if progress:
                 progress(done, tasks)
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 from bec_ray.core.errors import BecRayError, InputError, check_integer
 from bec_ray.core.machine import cpu_count, reuse_memory
 from bec_ray.distributed.fan_out import count_actors, fan_out
-from bec_ray.distributed.start import ray_session
+from bec_ray.distributed.start import ray_requested, ray_session
 from bec_ray.imaging.folders import Source
 from bec_ray.phase.batch import Batch, Outcome
 
@@ -43,7 +43,7 @@ def run_batch(
     """
     cores = cpu_count() if actors is None else check_integer("actors", actors, at_least=1)
     if ray is None:
-        ray = actors is not None or bool(address or os.environ.get("RAY_ADDRESS"))
+        ray = ray_requested(actors, address)
     elif address and not ray:
         raise InputError("--address needs Ray. Remove it, or --no-ray.")
     if ray:

@@ -1,4 +1,4 @@
-"""Sine-Gordon shots, drawn by Ray actors into a dataset."""
+"""Sine-Gordon shots, drawn into a dataset: by Ray actors, unless they are few."""
 
 from pathlib import Path
 
@@ -6,6 +6,8 @@ from bec_ray.core.progress import Progress
 from bec_ray.distributed.fan_out import generate_dataset
 from bec_ray.sine_gordon.dataset import KIND
 from bec_ray.sine_gordon.scan import Scan
+
+_BRIEF_VALUES = 2 * 10**8  # thermal phases that one core draws while Ray would start
 
 
 def sample_dataset(
@@ -19,7 +21,8 @@ def sample_dataset(
 ) -> None:
     """Store the scan's shots as `out`. The rows do not depend on the number of actors."""
     config = scan.stored_config()
+    brief = scan.hold_ms is None and scan.rows * scan.pixels < _BRIEF_VALUES
     generate_dataset(
-        scan.table, scan.tasks, out, kind=KIND, config=config, rows=scan.rows,
+        scan.table, scan.tasks, out, kind=KIND, config=config, rows=scan.rows, brief=brief,
         actors=actors, address=address, overwrite=overwrite, progress=progress,
     )  # fmt: skip

@@ -125,6 +125,11 @@ def ray_node(
         yield node, settings | places | {"RAY_API_SERVER_ADDRESS": f"http://{node.webui_url}"}
 
 
+def ray_requested(actors: int | None, address: str | None) -> bool:
+    """Whether the user has asked for Ray, for work that could do without it."""
+    return actors is not None or bool(address or os.environ.get("RAY_ADDRESS"))
+
+
 def own_cause(error: BaseException) -> BaseException:
     """The bec-ray error or full disk that a worker met, out of Ray's wrapping; else `error`."""
     cause: BaseException | None = error
