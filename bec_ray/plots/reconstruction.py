@@ -51,11 +51,11 @@ class _Sheet:
 
     def __init__(self, frame: Frame, field: bool) -> None:
         self.figure = figure = Figure(figsize=(13.5, 5.2), dpi=100)
-        self._heading = figure.text(0.05, 0.95, "", fontsize=13, weight="bold", parse_math=False)
-        self._reason = figure.text(0.05, 0.935, "", va="top", parse_math=False)
+        self._heading = figure.text(0.06, 0.95, "", fontsize=13, weight="bold", parse_math=False)
+        self._reason = figure.text(0.06, 0.935, "", va="top", parse_math=False)
         self._panels = []
         for place, title in enumerate(_TITLES if field else _TITLES[:1]):
-            self._panels.append(panel := figure.add_axes((0.05 + 0.325 * place, 0.13, 0.27, 0.7)))
+            self._panels.append(panel := figure.add_axes((0.06 + 0.325 * place, 0.13, 0.27, 0.7)))
             frame.apply(panel, title)
             panel.tick_params(labelleft=not place)
         self._panels[0].set_ylabel(f"y ({frame.unit})")
@@ -63,7 +63,7 @@ class _Sheet:
         if field:
             self._panels[1].set_facecolor("0.6")
             _colour_bar(self._panels[1], PHASE_COLOURS).set_yticks([0, 0.5, 1], ["−π", "0", "π"])
-            figure.text(0.05, 0.015, f"{CHARGE_NOTE} The phase has an arbitrary offset.")
+            figure.text(0.06, 0.015, f"{CHARGE_NOTE} The phase has an arbitrary offset.")
 
     def fill(self, result: Reconstruction, view: View, title: str | None) -> None:
         verdict = result.verdict

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -25,9 +24,7 @@ def flow(
     from bec_ray.phase.flow.learning.config import FlowNetworkConfig
     from bec_ray.phase.flow.learning.prepare import prepare_task
 
-    settings = FlowNetworkConfig.load(config)
-    if steps is not None:
-        settings = replace(settings, training=replace(settings.training, steps=steps))
+    settings = options.with_training(FlowNetworkConfig.load(config), steps=steps)
     with progress_bar("Simulating") as progress:
         prepared = prepare_task(settings, progress)
     train.run_training(
