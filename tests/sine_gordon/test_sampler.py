@@ -30,7 +30,7 @@ def assert_mean(per_shot, expected, slack=0.0):
 
 
 @pytest.mark.parametrize(
-    "module", ["transfer", "setting", "sampler", "render", "fringes", "statistics", "coupling"]
+    "module", ["transfer", "setting", "sampler", "render", "fringe_fit", "statistics", "coupling"]
 )
 def test_docstring_examples_run(module):
     result = doctest.testmod(importlib.import_module(f"bec_ray.sine_gordon.{module}"))
