@@ -9,7 +9,7 @@ from bec_ray.phase.wave.cutoff import Cloud
 from bec_ray.phase.wave.lifted import CYCLE, LiftedSearch
 from bec_ray.phase.wave.replicas import STEP, align, find_consensus, overlap, time_average
 from bec_ray.phase.wave.search import NoiseProfile, Search
-from bec_ray.phase.wave.trials import Trial, carry, filling, polish, recentre, recut, relax
+from bec_ray.phase.wave.trials import Trial, carry, filling, follow, polish, recentre, recut, relax
 
 # Searches, and snapshots in each, without and with hidden ripples. They bound the time.
 _ROUNDS = {False: ((4, 30), (4, 80), (6, 190)), True: ((8, 50),)}
@@ -94,7 +94,7 @@ def _lift(
         cycles.append((mean, trial := relax(cloud, mean, profile)))
         cloud = recentre(trial).cloud if number < _CYCLES // 2 else cloud
     means = [carry(mean, trial.cloud, cloud) for mean, trial in cycles]
-    trials = [polish(cloud, carry(t.modes, t.cloud, cloud), 40) for _, t in cycles]
+    trials = [follow(trial, cloud) for _, trial in cycles]
     best = min(trials, key=_cost)
     weights = np.exp([(best.misfit - trial.misfit) / _TOLERANCE for trial in trials])
     return best, np.average(align(np.array(means), best.modes), 0, weights), means

@@ -43,6 +43,11 @@ def polish(cloud: Cloud, guess: np.ndarray, iterations: int) -> Trial:
     return Trial(cloud, modes, excess / likelihood.freedom, cost)
 
 
+def follow(trial: Trial, cloud: Cloud) -> Trial:
+    """The trial about another cloud's centre, after a short descent."""
+    return polish(cloud, carry(trial.modes, trial.cloud, cloud), _DESCENT)
+
+
 def recentre(trial: Trial) -> Trial:
     """One Newton step on the cost. It is as steep in every direction, so x and y share one.
 
@@ -50,8 +55,7 @@ def recentre(trial: Trial) -> Trial:
     """
 
     def at(shift: np.ndarray) -> Trial:
-        cloud = trial.cloud.moved(shift[0], shift[1])
-        return polish(cloud, carry(trial.modes, trial.cloud, cloud), _DESCENT)
+        return follow(trial, trial.cloud.moved(shift[0], shift[1]))
 
     here = polish(trial.cloud, trial.modes, _DESCENT)
     around = [at(sign * _PROBE_X0) for sign in np.r_[np.eye(2), -np.eye(2)]]
