@@ -59,7 +59,7 @@ def _on_ray(
 ) -> Iterator[Outcome]:
     with ray_session(address, cpus=actors):
         actors = count_actors(actors)
-        # A task costs the one driver a fifth of a shot's time, so more actors need longer tasks.
+        # Every task costs the one driver some time, so more actors need longer tasks.
         # Each actor still gets several, so that all end together.
         size = min(max(8, actors), math.ceil(len(shots) / (4 * actors)))
         groups = [shots[first : first + size] for first in range(0, len(shots), size)]

@@ -13,13 +13,13 @@ from bec_ray.phase.wave.trials import filling
 
 _PROBES_X0 = 0.07 * np.array([[1, 1], [-1, -1], [1, -1], [-1, 1]])
 _FURTHEST_X0 = 0.2  # in one step
-_FILLED = 0.66
+_FILLED = 0.66  # the least `filling` of a shell that is added
 
 
 def locate(cloud: Cloud, profile: NoiseProfile, random: np.random.Generator) -> Cloud:
     """The density's ramp gives the centre to 0.1 oscillator lengths, and may miss one shell."""
     cloud = _centred(cloud, profile, random, 20)
-    if Search(cloud, profile).refills:  # then the ramp is far above the noise, and misses none
+    if Search(cloud, profile).refills:  # then the ramp errs less often than this test
         return _centred(cloud, profile, random, 20)
     wider = cloud.moved(0, 0, 1)
     filled = filling(time_average(Search(wider, profile), random, 60)) > _FILLED
