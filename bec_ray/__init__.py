@@ -16,23 +16,23 @@ if TYPE_CHECKING:
     from bec_ray.imaging.readers import Shot as Shot
     from bec_ray.imaging.readers import read_image as read_image
     from bec_ray.imaging.readers import read_shot as read_shot
+    from bec_ray.inference.infer import infer as infer
+    from bec_ray.inference.result import Inference as Inference
     from bec_ray.latent.encode import Encoding as Encoding
     from bec_ray.latent.encode import encode as encode
-    from bec_ray.latent.inference.infer import infer as infer
-    from bec_ray.latent.inference.result import Inference as Inference
     from bec_ray.phase.reconstruct import reconstruct as reconstruct
     from bec_ray.phase.result import Reconstruction as Reconstruction
 
 _HOMES = {
     "BecRayError": "core.errors",
     "Encoding": "latent.encode",
-    "Inference": "latent.inference.result",
+    "Inference": "inference.result",
     "InputError": "core.errors",
     "Lab": "imaging.lab",
     "Reconstruction": "phase.result",
     "Shot": "imaging.readers",
     "encode": "latent.encode",
-    "infer": "latent.inference.infer",
+    "infer": "inference.infer",
     "read_image": "imaging.readers",
     "read_shot": "imaging.readers",
     "reconstruct": "phase.reconstruct",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bec_ray.latent.inference.result import Inference
+from bec_ray.inference.result import Inference
 from bec_ray.plots.parts import CORRELATION, PHASE, draw_band, titled_figure
 from bec_ray.plots.style import BLUE, GREY, ORANGE, VERMILION, Figure
 from bec_ray.sine_gordon import statistics

@@ -70,9 +70,7 @@ def test_mistakes_are_refused_before_any_work(files, tmp_path):
 
 
 def test_a_fit_that_breaks_down_is_one_line(files, monkeypatch, capsys):
-    monkeypatch.setattr(
-        "bec_ray.latent.inference.infer.infer", lambda *_: np.linalg.inv(np.zeros((2, 2)))
-    )
+    monkeypatch.setattr("bec_ray.inference.infer.infer", lambda *_: np.linalg.inv(np.zeros((2, 2))))
     assert run("infer", *files, *IMAGING) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert "the fit failed" in line

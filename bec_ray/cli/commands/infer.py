@@ -8,7 +8,7 @@ from bec_ray.cli import options, phases
 from bec_ray.core.errors import InputError
 
 if TYPE_CHECKING:
-    from bec_ray.latent.inference.result import Inference
+    from bec_ray.inference.result import Inference
 
 
 def infer(
@@ -43,7 +43,7 @@ def infer(
     import pyarrow as pa
 
     from bec_ray.core.tables import write_csv
-    from bec_ray.latent.inference.infer import infer as infer_state
+    from bec_ray.inference.infer import infer as infer_state
 
     if model and not drift:
         raise InputError("--model is used only for the decoder's drift. Add --drift, or remove it.")
@@ -89,7 +89,7 @@ def infer(
 
 
 def _columns(state: "Inference") -> dict[str, Any]:
-    from bec_ray.latent.inference.result import ESTIMATES
+    from bec_ray.inference.result import ESTIMATES
 
     values = state.to_dict()
     row = {key: values[key] for key in ("shots", "verdict", "equilibrium_p_value")}

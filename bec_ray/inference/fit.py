@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bec_ray.latent.inference.forward import (
+from bec_ray.inference.forward import (
     BLUR,
     COUPLING,
     SCATTER,
@@ -18,7 +18,7 @@ from bec_ray.latent.inference.forward import (
     Simulator,
     from_q,
 )
-from bec_ray.latent.inference.summaries import Summaries, whitening
+from bec_ray.inference.summaries import Summaries, whitening
 
 MAX_Q = 30.0
 LAMBDA_T_UM = (4.0, 200.0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from bec_ray.core.errors import InputError
 from bec_ray.core.staging import Target
-from bec_ray.latent.inference.significance import DRAWS
+from bec_ray.inference.significance import DRAWS
 from bec_ray.latent.saving import save_result
 from bec_ray.sine_gordon.setting import Setting
 from bec_ray.sine_gordon.statistics import Estimate

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from bec_ray.latent.inference.fit import Fit
+from bec_ray.inference.fit import Fit
 from bec_ray.sine_gordon.statistics import INTERVAL
 
 DRAWS = 1999

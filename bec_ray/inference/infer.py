@@ -7,9 +7,9 @@ import numpy as np
 
 from bec_ray.core.errors import InputError, check_integer, check_number
 from bec_ray.core.units import find_species
-from bec_ray.latent.inference.ensemble import prepare
-from bec_ray.latent.inference.fit import LAMBDA_T_UM, MAX_Q, Fit, Problem, polish, search
-from bec_ray.latent.inference.forward import (
+from bec_ray.inference.ensemble import prepare
+from bec_ray.inference.fit import LAMBDA_T_UM, MAX_Q, Fit, Problem, polish, search
+from bec_ray.inference.forward import (
     BLUR,
     COUPLING,
     DITHER_RAD,
@@ -21,9 +21,9 @@ from bec_ray.latent.inference.forward import (
     from_q,
     to_q,
 )
-from bec_ray.latent.inference.result import LEVEL, Inference, Verdict
-from bec_ray.latent.inference.significance import HALF_WIDTH, non_negative_interval, p_value
-from bec_ray.latent.inference.summaries import Summaries
+from bec_ray.inference.result import LEVEL, Inference, Verdict
+from bec_ray.inference.significance import HALF_WIDTH, non_negative_interval, p_value
+from bec_ray.inference.summaries import Summaries
 from bec_ray.latent.shots import check_imaging
 from bec_ray.sine_gordon.statistics import Estimate
 from bec_ray.sine_gordon.transfer import ground_state
