@@ -37,7 +37,7 @@ _HOMES = {
     "read_shot": "imaging.readers",
     "reconstruct": "phase.reconstruct",
 }
-_PACKAGES = ("pgpe", "sine_gordon")
+_PACKAGES = ("gpe", "pgpe", "sine_gordon")
 __all__ = [*_HOMES, *_PACKAGES]
 
 provide_kernel_cache(Path(__file__).parent)

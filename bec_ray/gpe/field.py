@@ -1,0 +1,96 @@
+"""A batch of fields with their grid."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, fft
+
+from bec_ray.core.errors import InputError, check_number
+
+Value = float | Tensor | np.ndarray  # one for all fields, or with the shape of the batch
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Field:
+    """ψ as (..., rows, columns) = (..., y, x), on points `step` apart and centred on the origin.
+
+    |ψ|² is atoms per unit area. All work on a field has its precision and is on its device.
+    """
+
+    psi: Tensor
+    step: float
+
+    def __init__(self, psi: Tensor | np.ndarray, step: float) -> None:
+        psi = as_tensor(psi)
+        if psi.ndim < 2:
+            raise InputError(f"psi must be (..., rows, columns), got the shape {tuple(psi.shape)}.")
+        object.__setattr__(self, "psi", psi.to(torch.promote_types(psi.dtype, torch.complex64)))
+        object.__setattr__(self, "step", check_number("step", step, above=0))
+
+    @property
+    def x(self) -> Tensor:
+        return self._axis(self.psi.shape[-1])
+
+    @property
+    def y(self) -> Tensor:
+        return self._axis(self.psi.shape[-2])
+
+    @property
+    def density(self) -> Tensor:
+        return squared(self.psi)
+
+    @property
+    def atoms(self) -> Tensor:
+        """∫|ψ|², for each field."""
+        return self.density.sum((-2, -1)) * self.step**2
+
+    @property
+    def wave_numbers(self) -> tuple[Tensor, Tensor]:
+        """k_x as (columns,) and k_y as (rows, 1), in the order of the FFT."""
+        k_x, k_y = (
+            2 * math.pi * fft.fftfreq(len(axis), self.step, dtype=axis.dtype, device=axis.device)
+            for axis in (self.x, self.y)
+        )
+        return k_x, k_y[:, None]
+
+    def real(self, values: Value) -> Tensor:
+        """Real values, in this field's precision and on its device."""
+        return as_tensor(values).to(self.psi.device, self.psi.real.dtype)
+
+    def each(self, name: str, value: Value, **bounds: float) -> Tensor:
+        """A parameter as (..., 1, 1). Only a number is checked, so that no device has to wait."""
+        if not isinstance(value, Tensor | np.ndarray | list | tuple):
+            check_number(name, value, **bounds)
+        value, batch = self.real(value), tuple(self.psi.shape[:-2])
+        try:
+            np.broadcast_shapes(value.shape, batch)
+        except ValueError:
+            raise InputError(
+                f"{name} must be one number, or one for each field {batch}, "
+                f"got the shape {tuple(value.shape)}."
+            ) from None
+        return value[..., None, None]
+
+    def _axis(self, length: int) -> Tensor:
+        index = torch.arange(length, dtype=self.psi.real.dtype, device=self.psi.device)
+        return (index - (length - 1) / 2) * self.step
+
+
+def as_tensor(values: object) -> Tensor:
+    """Through numpy, so that Python's numbers keep double precision and any strides will do."""
+    return values if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+
+
+def squared(psi: Tensor) -> Tensor:
+    return torch.addcmul(psi.real.square(), psi.imag, psi.imag)
+
+
+def phasor(angle: Tensor) -> Tensor:
+    """exp(i angle). On a CPU this is several times faster than `exp` or `polar`."""
+    return torch.complex(angle.cos(), angle.sin())
+
+
+def is_zero(value: Value) -> bool:
+    return not bool(as_tensor(value).any())
