@@ -15,16 +15,15 @@ def imprint(field: Field, places: Value, charges: Value, *, healing: Value = 0.0
     The phase of a charge +1 rises from x towards y, and a charge 0 does nothing. Each unit of
     charge multiplies the density by r²/(r² + ξ²), where ξ = `healing` should be near 1/√(gn).
     """
-    places = torch.atleast_1d(as_tensor(places)).to(field.psi)
-    charges = torch.atleast_1d(field.real(charges))
-    if places.shape[-1] != charges.shape[-1]:
+    at = torch.atleast_1d(as_tensor(places)).to(field.psi)
+    turns = torch.atleast_1d(field.real(charges))
+    if at.shape[-1] != turns.shape[-1]:
         raise InputError(
-            f"Each of the {places.shape[-1]} places, x + iy, needs one charge, "
-            f"got {charges.shape[-1]}."
+            f"Each of the {at.shape[-1]} places, x + iy, needs one charge, got {turns.shape[-1]}."
         )
     core = field.each("healing", healing, at_least=0) ** 2
     turn = dip = field.real(0.0)
-    for place, charge in zip(places.unbind(-1), charges.unbind(-1), strict=True):
+    for place, charge in zip(at.unbind(-1), turns.unbind(-1), strict=True):
         place, charge = place[..., None, None], charge[..., None, None]
         x, y = field.x - place.real, field.y[:, None] - place.imag
         turn = turn + charge * torch.atan2(y, x)
