@@ -77,7 +77,8 @@ class Reporter:
 def _describe(entry: Entry) -> str:
     """The verdict, and what a person should know of how the file was read."""
     shot = entry.shot
-    found = f"{entry.verdict}, {len(entry.vortices)} vortices. {entry.reason}"
+    count = "" if entry.verdict == "undetermined" else f", {len(entry.vortices)} vortices"
+    found = f"{entry.verdict}{count}. {entry.reason}"
     masked = ", ".join(f"{count:,} {cause}" for cause, count in shot["masked"].items())
     unit = "" if shot["unit"] == SIMULATED else f"Input: {shot['unit']}."
     return " ".join(filter(None, [found, unit, masked and f"Masked: {masked}.", *shot["notes"]]))

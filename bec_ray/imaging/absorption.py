@@ -2,9 +2,10 @@
 
 With A = atoms − dark and B = probe − dark, the optical density is ln(B/A), and
 
-    n σ₀ f = (α + 4Δ²/Γ²) ln(B/A) + (B − A)/C_sat,    σ₀ = 3λ²/2π,
+    n σ₀ f = α (1 + 4Δ²/Γ²) ln(B/A) + (B − A)/C_sat,    σ₀ = 3λ²/2π,
 
 where f is the imaged fraction and C_sat the counts of one pixel at the saturation intensity.
+α scales both the cross-section and the saturation intensity, and so the detuning's term too.
 """
 
 import math
@@ -47,7 +48,7 @@ def absorb(
     density = np.log(probe / atoms)
     if lab.alpha is not None and lab.saturation_counts is not None:
         species = find_species(lab.species)
-        density *= lab.alpha + (2 * lab.detuning_mhz / species.linewidth_mhz) ** 2
+        density *= lab.alpha * (1 + (2 * lab.detuning_mhz / species.linewidth_mhz) ** 2)
         density += (probe - atoms) / lab.saturation_counts
         density /= 3 * species.wavelength_um**2 / (2 * math.pi) * lab.imaged_fraction
     return density, counts

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bec_ray.core.errors import InputError
-from bec_ray.imaging.frames import IMAGE, ROLES, parse_order, settle_roles, split_role
+from bec_ray.imaging.frames import IMAGE, ROLES, parse_order, settle_roles, split_roles
 from bec_ray.imaging.lab import Lab
 
 
@@ -67,8 +67,16 @@ def group_frames(files: Sequence[Path], lab: Lab) -> list[Source]:
     if lab.triples:
         return _consecutive(files, parse_order(lab.frames) if lab.frames else ROLES)
     groups: dict[tuple[Path, str], list[tuple[str | None, Path]]] = defaultdict(list)
+    beside: dict[Path, list[Path]] = defaultdict(list)
     for file in files:
-        rest, role = split_role(file.stem)
+        beside[file.parent].append(file)
+    splits = {
+        file: split
+        for paths in beside.values()
+        for file, split in zip(paths, split_roles([path.stem for path in paths]), strict=True)
+    }
+    for file in files:
+        rest, role = splits[file]
         groups[(file.parent, rest) if role else (file, "")].append((role, file))
     # Where files are raw frames, one on its own is an unfinished shot, and not a density.
     settled = {key: settle_roles([role for role, _ in group]) for key, group in groups.items()}

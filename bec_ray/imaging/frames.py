@@ -16,24 +16,57 @@ Frames = dict[str, np.ndarray]
 
 # "background" is the dark frame in one lab and the probe in another, so it has a role of its own.
 _WORDS = {
-    "probe": r"(?:no|without|wo)[-_ ]?atoms?|probe|light|bright|flat|beam|ref(?:erence)?",
-    "atoms": r"(?:with[-_ ]?)?atoms?|shadow|abs(?:orption)?",
-    "dark": r"dark|no[-_ ]?light",
-    "background": r"background|bg|bkg",
+    "atoms": r"(?:(?:probe_)?with_)?atoms?|pwa|wa|shadow|abs(?:orption)?",
+    "probe": r"(?:probe_)?(?:no|without|wo)_atoms?|pwoa|woa|probe|light|bright|flat(?:_field)?"
+    r"|beam|laser|ref(?:erence)?",
+    "dark": r"dark(?:_field)?|df|(?:no|without|wo)_(?:light|probe|beam|laser)",
+    "background": r"back_ground|bg|bkg|bgd|bkgd|bkgnd",
 }
-_ROLE = re.compile(
-    "(?<![a-z])(?:{})(?![a-z])".format("|".join(f"(?P<{r}>{w})" for r, w in _WORDS.items())),
-    re.IGNORECASE,
-)
+# These name any picture, so they mean the atoms only beside a probe frame of the same name.
+_PLAIN_WORDS = r"image|img|picture|pic|signal|sig|cloud|raw|data"
+
+
+def _whole_word(pattern: str) -> re.Pattern[str]:
+    """In any case, and ended by anything but a letter, or by a capital as in DarkImage."""
+    step = "(?<=[a-z])(?=[A-Z])"
+    pattern = pattern.replace("_", "[-_ ]?")
+    return re.compile(f"(?:(?<![A-Za-z])|{step})(?i:{pattern})(?:(?![A-Za-z])|{step})")
+
+
+_ROLE = _whole_word("|".join(f"(?P<{role}>{words})" for role, words in _WORDS.items()))
+_PLAIN = _whole_word(_PLAIN_WORDS)
 
 
 def split_role(name: str) -> tuple[str, str | None]:
     """A name without its last word for a frame, and that frame's role: "run3_atoms" is atoms."""
     found = list(_ROLE.finditer(name))
-    if not found:
-        return name, None
-    before, after = name[: found[-1].start()], name[found[-1].end() :]
-    return (before.rstrip("-_. ") + after).strip("-_. /"), found[-1].lastgroup
+    return (_without(found[-1]), found[-1].lastgroup) if found else (name, None)
+
+
+def _without(word: re.Match[str]) -> str:
+    before, after = word.string[: word.start()], word.string[word.end() :]
+    return (before.rstrip("-_. ") + after).strip("-_. /")
+
+
+def split_roles(names: Sequence[str]) -> list[tuple[str, str | None]]:
+    """`split_role` of names that lie side by side.
+
+    A name with no role is the atoms frame of a probe that lacks one, as Image_7 is of Probe_7 and
+    shot7 of shot7_probe. Where one Image is, so is every other, whose probe may be yet to come.
+    """
+    splits = [split_role(name) for name in names]
+    lacking = {rest for rest, role in splits if role} - {r for r, role in splits if role == "atoms"}
+    plain = {
+        name: {word[0]: _without(word) for word in _PLAIN.finditer(name)}
+        for name, role in splits
+        if role is None and lacking
+    }
+    used = {word for rests in plain.values() for word, rest in rests.items() if rest in lacking}
+    for place, name in enumerate(names):
+        rests = [rest for word, rest in plain.get(name, {}).items() if word in used]
+        if name in plain and (rests := [r for r in (name, *rests) if r in lacking] or rests):
+            splits[place] = rests[0], "atoms"
+    return splits
 
 
 def settle_roles(roles: Sequence[str | None]) -> list[str] | None:
@@ -82,7 +115,7 @@ def choose_arrays(arrays: Sequence[Stored], lab: Lab) -> dict[str, Stored]:
 
 
 def _roles_by_name(images: Sequence[Stored]) -> list[str] | None:
-    rests, roles = zip(*(split_role(image.name) for image in images), strict=True)
+    rests, roles = zip(*split_roles([image.name for image in images]), strict=True)
     return settle_roles(roles) if len({rest.casefold() for rest in rests}) == 1 else None
 
 

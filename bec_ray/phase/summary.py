@@ -93,12 +93,12 @@ class Summary:
 
 def _line(name: str, result: Entry) -> dict[str, Any]:
     # Names keep their extensions, or a spreadsheet would make 0012 a number and 1-4 a date.
-    shot = result.shot
+    shot, unknown = result.shot, result.verdict == "undetermined"
     return {
         "result": name,
         "file": _file(shot.get("file", "")),
         **{key: getattr(result, key) for key in ("verdict", "method", "reason")},
-        "vortices": len(result.vortices),
+        "vortices": None if unknown else len(result.vortices),
         "unit": shot.get("unit"),
         "masked_pixels": sum(shot.get("masked", {}).values()),
     }

@@ -261,3 +261,10 @@ def test_watching_waits_for_whole_files_and_keeps_every_shot(shots, tmp_path, fi
             watcher.send_signal(signal.SIGINT)
         assert (watcher.communicate(timeout=60)[1], watcher.returncode) == (b"", 0)
     assert len(rows(tmp_path / "out" / "shots.csv")) == 3
+
+
+def test_an_undetermined_shot_has_no_count_of_vortices(shots, tmp_path):
+    np.save(shots / "blank.npy", np.zeros((64, 64)))
+    assert reconstruct(shots, "--out", tmp_path) == 0
+    (row,) = rows(tmp_path / "shots.csv")
+    assert (row["verdict"], row["vortices"]) == ("undetermined", "")

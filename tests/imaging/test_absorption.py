@@ -7,6 +7,7 @@ import tifffile
 from scipy.special import lambertw
 
 from bec_ray import InputError, Lab, read_image, read_shot
+from bec_ray.imaging.sources import find_sources, read_source
 
 Y, X = np.mgrid[:96, :128]
 OD = 1.5 * np.exp(-((X - 70) ** 2 + (Y - 45) ** 2) / 150)
@@ -102,7 +103,7 @@ def test_a_calibrated_lab_recovers_the_column_density(tmp_path):
     (tmp_path / "lab.toml").write_text(
         "alpha = 1.3\nsaturation_counts = 9000\ndetuning_mhz = 3.0335\nimaged_fraction = 0.25\n"
     )
-    density, a = 60 * OD, 1.3 + 1
+    density, a = 60 * OD, 1.3 * (1 + 1)  # the detuning is Γ/2
     s = BEAM / 9000 / a
     light = 9000 * a * lambertw(s * np.exp(s - 0.25 * density * 0.29067 / a)).real
     shot = read_shot(saved(tmp_path, cube(0, light)), tmp_path / "lab.toml")
@@ -136,3 +137,41 @@ def test_a_flag_overrides_the_labs_way_of_giving_the_pixel(tmp_path):
     assert Lab.from_dict({"roi": "0, 0, 9, 9"}).roi == Lab.of(tmp_path / "lab.toml").roi
     with pytest.raises(InputError, match="Did you mean 'magnification'"):
         Lab.of(magnifcation=2)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "Image_7 Probe_7 Background_7",
+        "7_signal 7_reference 7_bkgd",
+        "shot7 shot7_probe shot7_dark",
+        "image7 image7_ref image7_bg",
+        "AtomImage7 LightImage7 DarkImage7",
+        "7-PWA 7-PWOA 7-DF",
+        "probe_with_atoms_7 probe_without_atoms_7 dark_field_7",
+        "img_7_withAtoms img_7_noAtoms img_7_noProbe",
+    ],
+)
+def test_files_and_arrays_pair_under_a_labs_usual_words(tmp_path, names):
+    for name, frame in zip(names.split(), cube(), strict=True):
+        saved(tmp_path, frame, f"{name}.npy")
+    (source,) = find_sources([tmp_path], Lab())
+    assert abs(read_source(source, Lab()).image - OD).max() < 1e-3
+    np.savez(tmp_path / "one.npz", **dict(zip(names.split(), cube(), strict=True)))
+    assert abs(read_image(tmp_path / "one.npz") - OD).max() < 1e-3
+
+
+def test_an_image_is_a_density_unless_its_fellows_are_raw_frames(tmp_path):
+    for name in ("Image_1", "Image_2"):
+        saved(tmp_path, OD, f"{name}.npy")
+    assert [source.problem for source in find_sources([tmp_path], Lab())] == [None, None]
+    saved(tmp_path, OD, "Probe_1.npy")
+    whole, lone = find_sources([tmp_path], Lab())
+    assert len(whole.files) == 2 and "not one each" in lone.problem
+
+
+def test_a_real_labs_triples_pair_as_they_are_named(shared_data):
+    folder = shared_data / "ring_shots"
+    depths = [read_source(source, Lab()).image for source in find_sources([folder], Lab())]
+    rings = [np.nanpercentile(depth, 99) for depth in depths]
+    assert len(depths) == 4 and min(rings[2:]) > max(rings[:2])
