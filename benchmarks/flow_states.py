@@ -1,13 +1,20 @@
 """The simulated clouds that calibrate and test the flow fit. Its training has the seed 100."""
 
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 
 from bec_ray import pgpe
 from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe.basis import hermite_functions
-from bec_ray.pgpe.cold_states import ColdState, Imprint, moving_state, rotating_state
+from bec_ray.pgpe.cold_states import (
+    ColdState,
+    Imprint,
+    arranged_state,
+    moving_state,
+    rotating_state,
+)
 from bec_ray.phase.flow.cases import ColdCase
 
 CALIBRATION, TEST = 200, 400
@@ -27,6 +34,45 @@ def moving(seed: int, number: int, *, box: bool = False) -> list[ColdState]:
         moving_state(random, int(random.integers(2, 55)), damping=DAMPINGS[run % 4], box=box)
         for run in range(number)
     ]
+
+
+def symmetric(seed: int, number: int) -> list[ColdState]:
+    """Arrangements that look like a lattice, with charges of both signs, just after imprinting."""
+    random, states = np.random.default_rng([seed, 1006]), []
+    for run in range(number):
+        mu = random.uniform(10, 22)
+        places, charges = _arrangement(run % 6, np.sqrt(2 * mu), random)
+        if random.random() < 0.4:
+            charges = random.permutation([1, -1, *random.choice([-1, 1], len(places) - 2)])
+        places = places * np.exp(2j * np.pi * random.random())
+        imprint, duration = random.choice(get_args(Imprint)), random.uniform(1.5, 8) / mu
+        states.append(
+            arranged_state(random, places, charges, mu=mu, imprint=imprint, duration=duration)
+        )
+    return states
+
+
+def _arrangement(
+    kind: int, radius: float, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A pair, a polygon, one with a centre, two polygons, a line, or a triangular lattice."""
+    sides = 2 if kind == 0 else random.integers(3, 9)
+    order = np.arange(sides)
+    polygon = radius * random.uniform(0.12 + 0.03 * sides, 0.6) * np.exp(2j * np.pi * order / sides)
+    if kind < 2:
+        return polygon, (-1) ** order
+    if kind == 2:
+        return np.append(polygon, 0), np.append(order**0, -1)
+    if kind == 3:
+        outer = 0.62 * radius * np.exp(2j * np.pi * (order + 0.5) / sides)
+        return np.append(outer, 0.5 * outer * np.exp(1j * np.pi / sides)), np.repeat([1, -1], sides)
+    if kind == 4:
+        order = np.arange(random.integers(3, 6))
+        return radius * random.uniform(0.2, 0.3) * (order - order.mean() + 0j), (-1) ** order
+    row, column = np.mgrid[-4:5, -4:5].reshape(2, -1)
+    grid = radius * random.uniform(0.24, 0.36) * (column + np.exp(1j * np.pi / 3) * row)
+    inside = abs(grid) < 0.73 * radius
+    return grid[inside], np.where(row % 2, -1, 1)[inside]
 
 
 def six(seed: int, number: int, imprint: Imprint) -> list[ColdState]:

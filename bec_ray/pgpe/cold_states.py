@@ -85,17 +85,33 @@ def moving_state(
     return ColdState(cloud, envelope, 0.0, aspect, damping)
 
 
+def arranged_state(
+    random: np.random.Generator,
+    places: np.ndarray,
+    charges: np.ndarray,
+    *,
+    mu: float,
+    imprint: Imprint,
+    duration: float,
+) -> ColdState:
+    """Vortices imprinted at the complex `places` of a round trap, a `duration` later."""
+    start = Condensate.at_rest(mu).relaxed(iterations=40)
+    cloud = _imprint(start, places, charges, imprint, random, jitter=0.01)
+    return ColdState(cloud.evolved(duration), abs(start.psi) ** 2)
+
+
 def _imprint(
     start: Condensate,
     places: np.ndarray,
     charges: np.ndarray,
     imprint: Imprint,
     random: np.random.Generator,
+    jitter: float = 0.5,
 ) -> Condensate:
     if imprint == "cooled":
         return start.imprinted(places, charges).cooled(4 / start.mu)
     # On a point of the grid, a vortex would have no phase to hold.
-    places = places + start.step_x0 * random.uniform(-0.5, 0.5, (len(places), 2)) @ [1, 1j]
+    places = places + start.step_x0 * random.uniform(-jitter, jitter, (len(places), 2)) @ [1, 1j]
     if imprint == "pinned":
         return start.imprinted(places, charges).pinned(random.uniform(2, 12) / start.mu)
     return start.imprinted(places, charges, random.uniform(0.5, 2.2) if imprint == "shaped" else 0)
