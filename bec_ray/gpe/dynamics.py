@@ -1,4 +1,4 @@
-"""Real and imaginary time, by Strang's split steps."""
+"""Real and imaginary time, by split steps."""
 
 import math
 from collections.abc import Callable
@@ -6,10 +6,18 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, fft
 
-from bec_ray.core.errors import check_number
+from bec_ray.core.errors import InputError, check_number
 from bec_ray.gpe.field import Field, Value, is_zero, phasor, squared
+from bec_ray.gpe.observables import kinetic_parts
 
-Potential = Value | Callable[[float], Value]
+Potential = Value | Callable[[float], Value] | Callable[[Tensor], Value]
+_Step = Callable[[Tensor], Tensor]
+
+# The shares of a step that go to the kinetic energy, and between them to the rest: Strang's, and
+# those of Blanes and Moan, J. Comput. Appl. Math. 142, 313 (2002), S₆.
+_A = (0.0792036964311957, 0.353172906049774, -0.0420650803577195)
+_B = (0.209515106613362, -0.143851773179818, 0.434336666566456)
+_SHARES = {2: ((0.5, 0.5), (1.0,)), 4: ((*_A, 1 - 2 * sum(_A), *_A[::-1]), (*_B, *_B[::-1]))}
 
 
 def evolve(
@@ -23,17 +31,25 @@ def evolve(
     damping: Value = 0.0,
     temperature: Value = 0.0,
     dt: float | None = None,
+    order: int = 2,
 ) -> Field:
     """The field after `duration`, in the frame that rotates at Ω = `omega`.
 
         i ∂ψ/∂t = (1 − iγ) (−∇²/2 + V + g|ψ|² − μ − Ω L_z) ψ + η,    ⟨η* η⟩ = 2γT δ(r) δ(t)
 
     The `potential` is (..., rows, columns), or a function of the time that gives it. That time is
-    a float, or (..., 1, 1) if each field has its own duration. The noise is from torch's generator.
+    a float, or a tensor like `duration`. The noise is from torch's generator.
+
+    By default `dt` is just short enough to be stable. The error falls as dt to the `order`, 2 or
+    4. A step of order 4 costs six of order 2, and allows neither damping nor rotation.
     """
     gamma = field.each("damping", damping, at_least=0)
     heat = gamma * field.each("temperature", temperature, at_least=0)
-    return _split_steps(field, potential, duration, coupling, mu, omega, 1.0, gamma, heat, dt)
+    if gamma.numel() == 1 and is_zero(gamma) and not is_zero(temperature):
+        raise InputError("A temperature acts only through damping. Give that too.")
+    if order not in _SHARES or (order == 4 and not (is_zero(gamma) and is_zero(omega))):
+        raise InputError(f"order must be 2, or 4 without damping and rotation, got {order!r}.")
+    return _split_steps(field, potential, duration, coupling, mu, omega, gamma, heat, dt, order)
 
 
 def cool(
@@ -53,7 +69,9 @@ def cool(
     """
     one, zero = field.real(1.0), field.real(0.0)
     phase = phasor(field.psi.angle()) if hold_phase else None
-    return _split_steps(field, potential, duration, coupling, mu, omega, 0.0, one, zero, dt, phase)
+    return _split_steps(
+        field, potential, duration, coupling, mu, omega, one, zero, dt, real=False, phase=phase
+    )
 
 
 def _split_steps(
@@ -63,66 +81,79 @@ def _split_steps(
     coupling: Value,
     mu: Value,
     omega: Value,
-    real: float,
     gamma: Tensor,
     heat: Tensor,
     dt: float | None,
+    order: int = 2,
+    real: bool = True,
     phase: Tensor | None = None,
 ) -> Field:
     """∂ψ/∂t = −(i real + γ) (H − μ) ψ + noise, with heat = γT."""
     g, mu = field.each("coupling", coupling), field.each("mu", mu)
+    damped, noisy = not is_zero(gamma), not is_zero(heat)
     span = field.each("duration", duration)
+    if damped and (span < 0).any():
+        raise InputError("With damping or cooling, duration must be at least 0.")
     if dt is None:
         # Split steps are unstable once the grid's fastest wave turns by π in one of them.
         interaction = float(torch.maximum(g.abs() * field.density, mu).max().detach())
-        dt = 2.8 / ((math.pi / field.step) ** 2 + 2 * interaction)
+        fastest = float(sum(part.max() for part in kinetic_parts(field, omega)))
+        dt = 2.8 / (fastest + 2 * check_number("The field's g|ψ|²", interaction))
     steps = max(1, math.ceil(float(span.abs().max()) / check_number("dt", dt, above=0) - 1e-6))
-    h, damped, noisy = span / steps, not is_zero(gamma), not is_zero(heat)
-    tick = float(h) if h.numel() == 1 else h
-    rate = (gamma + 1j * real) * h
-    half, whole = (_kinetic(field, omega, share * rate) for share in (0.5, 1.0))
-    kick, loss = (2 * heat * h).sqrt() / field.step, (2 * gamma * h).clamp(min=1e-20)
+    h, (moves, rests) = span / steps, _SHARES[order]
+    tick = h[..., 0, 0] if h.ndim > 2 else float(h)
+    rate, kick = (gamma + 1j * real) * h, (2 * heat * h).sqrt() / field.step
+    # The end of one step and the start of the next are one move.
+    move = {share: _kinetic(field, omega, share * rate) for share in {*moves, 2 * moves[0]}}
 
-    def local(trap: Tensor) -> Callable[[Tensor], Tensor]:
-        """The exact step without the kinetic energy, in which the density is logistic."""
-        if not damped:
-            turn, slope = -h * trap, -h * g
-            return lambda psi: psi * phasor(torch.addcmul(turn, slope, squared(psi)))
-        decay = (loss * trap).clamp(min=-60)
-        slope = loss * g * torch.where(decay == 0, 1, -(-decay).expm1() / decay)
+    def local(values: Value, share: float) -> _Step:
+        trap = field.potential(values) - mu
+        return _damped(trap, g, gamma, h, real) if damped else _turned(trap, g, share * h)
 
-        def step(psi: Tensor) -> Tensor:
-            energy = trap + (slope * squared(psi)).log1p() / loss
-            psi = psi * (-0.5 * loss * energy).exp()
-            return psi * phasor(-h * energy) if real else psi
-
-        return step
-
-    fixed = None if callable(potential) else local(field.real(potential) - mu)
-    psi = half(field.psi)
+    fixed = {} if callable(potential) else {share: local(potential, share) for share in {*rests}}
+    psi = move[moves[0]](field.psi)
     for index in range(steps):
-        if callable(potential):
-            psi = local(field.real(potential((index + 0.5) * tick)) - mu)(psi)  # type: ignore[arg-type]
-        elif fixed is not None:
-            psi = fixed(psi)
-        if noisy:
-            shape = torch.broadcast_tensors(psi, kick)[0]
-            psi = psi + kick * torch.randn_like(shape)
-        psi = (whole if index < steps - 1 else half)(psi)
+        for stage, share in enumerate(rests, 1):
+            if callable(potential):
+                now = (index + sum(moves[:stage])) * tick
+                fixed[share] = local(potential(now), share)  # type: ignore[arg-type]
+            psi = fixed[share](psi)
+            if noisy:
+                psi = psi + kick * torch.randn_like(torch.broadcast_tensors(psi, kick)[0])
+            joined = stage == len(rests) and index < steps - 1
+            psi = move[(1 + joined) * moves[stage]](psi)
         if phase is not None:
             psi = squared(psi).sqrt() * phase
     return Field(psi, field.step)
 
 
-def _kinetic(field: Field, omega: Value, rate: Tensor) -> Callable[[Tensor], Tensor]:
+def _turned(trap: Tensor, g: Tensor, h: Tensor) -> _Step:
+    """exp(−ih (trap + g|ψ|²))."""
+    turn, slope = -h * trap, -h * g
+    return lambda psi: psi * phasor(torch.addcmul(turn, slope, squared(psi)))
+
+
+def _damped(trap: Tensor, g: Tensor, gamma: Tensor, h: Tensor, real: bool) -> _Step:
+    """The same with damping, and still exact: the density follows a logistic curve."""
+    loss = (2 * gamma * h).clamp(min=1e-20)
+    decay = (loss * trap).clamp(min=-60)
+    slope = loss * g * torch.where(decay == 0, 1, -(-decay).expm1() / decay)
+
+    def step(psi: Tensor) -> Tensor:
+        mean = trap + (slope * squared(psi)).log1p() / loss  # the energy, over the step
+        psi = psi * (-0.5 * loss * mean).exp()
+        return psi * phasor(-h * mean) if real else psi
+
+    return step
+
+
+def _kinetic(field: Field, omega: Value, rate: Tensor) -> _Step:
     """exp(−rate (−∇²/2 − Ω L_z)). With rotation it is split again, along x, y and x."""
-    k_x, k_y = field.wave_numbers
+    across, down = kinetic_parts(field, omega)
     if is_zero(omega):
-        factor = (-rate * k_x**2 / 2).exp() * (-rate * k_y**2 / 2).exp()
+        factor = (-rate * across).exp() * (-rate * down).exp()
         return lambda psi: fft.ifft2(fft.fft2(psi) * factor)
-    omega = field.each("omega", omega)
-    across = (-rate / 2 * (k_x**2 / 2 + omega * field.y[:, None] * k_x)).exp()
-    down = (-rate * (k_y**2 / 2 - omega * field.x * k_y)).exp()
+    across, down = (-rate / 2 * across).exp(), (-rate * down).exp()
 
     def step(psi: Tensor) -> Tensor:
         for factor, dim in ((across, -1), (down, -2), (across, -1)):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, fft
 
-from bec_ray.core.errors import InputError, check_number
+from bec_ray.core.errors import InputError, check_integer, check_number
 
 Value = float | Tensor | np.ndarray  # one for all fields, or with the shape of the batch
 
@@ -59,23 +59,47 @@ class Field:
         """Real values, in this field's precision and on its device."""
         return as_tensor(values).to(self.psi.device, self.psi.real.dtype)
 
+    def potential(self, values: Value) -> Tensor:
+        """A number, or values on this grid, as (..., rows, columns)."""
+        values, shape = self.real(values), tuple(self.psi.shape)
+        if values.ndim == 1 or not _fits(values, shape):
+            raise InputError(
+                f"The potential must be a number or fit the field {shape}, "
+                f"got the shape {tuple(values.shape)}."
+            )
+        return values.expand(*values.shape[:-2], *shape[-2:])
+
     def each(self, name: str, value: Value, **bounds: float) -> Tensor:
         """A parameter as (..., 1, 1). Only a number is checked, so that no device has to wait."""
         if not isinstance(value, Tensor | np.ndarray | list | tuple):
             check_number(name, value, **bounds)
         value, batch = self.real(value), tuple(self.psi.shape[:-2])
-        try:
-            np.broadcast_shapes(value.shape, batch)
-        except ValueError:
+        if not _fits(value, batch):
             raise InputError(
                 f"{name} must be one number, or one for each field {batch}, "
                 f"got the shape {tuple(value.shape)}."
-            ) from None
+            )
         return value[..., None, None]
 
     def _axis(self, length: int) -> Tensor:
         index = torch.arange(length, dtype=self.psi.real.dtype, device=self.psi.device)
         return (index - (length - 1) / 2) * self.step
+
+
+def grid(
+    shape: int | tuple[int, int],
+    step: float,
+    *,
+    dtype: torch.dtype = torch.complex64,
+    device: torch.device | str = "cpu",
+) -> Field:
+    """An empty field of (rows, columns), or a square one, to build potentials and states on."""
+    sides = [check_integer("shape", side, at_least=2) for side in np.broadcast_to(shape, 2)]
+    return Field(torch.zeros(sides, dtype=dtype, device=device), step)
+
+
+def _fits(values: Tensor, shape: tuple[int, ...]) -> bool:
+    return all(a == b or 1 in (a, b) for a, b in zip(values.shape[::-1], shape[::-1], strict=False))
 
 
 def as_tensor(values: object) -> Tensor:
