@@ -3,6 +3,7 @@
 torch's own Muon takes only 2D weights and works in bfloat16, which most CPUs emulate slowly.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -37,16 +38,26 @@ class Muon(torch.optim.Adam):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            # Matrices of one shape share their kernels, whose launches would keep a GPU waiting.
+            alike = defaultdict(list)
             for weight in group["params"]:
-                if weight.ndim < 2 or weight.grad is None:
-                    continue
-                state = self.state[weight]
-                if not state:
-                    state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-                momentum = state["momentum"].lerp_(weight.grad, 0.05)
-                update = orthogonalise(weight.grad.lerp(momentum, 0.95).flatten(1))
-                size = 0.2 * max(update.shape) ** 0.5
-                weight.mul_(1 - group["lr"] * self.decay)
-                weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * size)
-                weight.grad = None  # so that Adam passes over it
+                if weight.ndim >= 2 and weight.grad is not None:
+                    alike[weight.shape].append(weight)
+            for weights in alike.values():
+                self._descend(weights, group["lr"])
         super().step()
+
+    def _descend(self, weights: list[Any], rate: float) -> None:
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight].update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        gradients = [weight.grad for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 0.05)
+        torch._foreach_lerp_(gradients, momenta, 0.95)
+        updates = orthogonalise(torch.stack(gradients).flatten(2))
+        size = 0.2 * max(updates.shape[1:]) ** 0.5
+        torch._foreach_mul_(weights, 1 - rate * self.decay)
+        for weight, update in zip(weights, updates, strict=True):
+            weight.sub_(update.reshape(weight.shape), alpha=rate * size)
+            weight.grad = None  # so that Adam passes over it
