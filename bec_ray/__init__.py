@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from bec_ray.core.errors import BecRayError as BecRayError
     from bec_ray.core.errors import InputError as InputError
     from bec_ray.imaging.lab import Lab as Lab
-    from bec_ray.imaging.readers import Shot as Shot
-    from bec_ray.imaging.readers import read_image as read_image
-    from bec_ray.imaging.readers import read_shot as read_shot
+    from bec_ray.files.readers import Shot as Shot
+    from bec_ray.files.readers import read_image as read_image
+    from bec_ray.files.readers import read_shot as read_shot
     from bec_ray.inference.infer import infer as infer
     from bec_ray.inference.result import Inference as Inference
     from bec_ray.latent.encode import Encoding as Encoding
@@ -30,11 +30,11 @@ _HOMES = {
     "InputError": "core.errors",
     "Lab": "imaging.lab",
     "Reconstruction": "phase.result",
-    "Shot": "imaging.readers",
+    "Shot": "files.readers",
     "encode": "latent.encode",
     "infer": "inference.infer",
-    "read_image": "imaging.readers",
-    "read_shot": "imaging.readers",
+    "read_image": "files.readers",
+    "read_shot": "files.readers",
     "reconstruct": "phase.reconstruct",
 }
 _PACKAGES = ("gpe", "pgpe", "sine_gordon")

@@ -10,8 +10,8 @@ from typing import Any
 from bec_ray.cli.progress import progress_bar
 from bec_ray.core.tables import printable
 from bec_ray.distributed.reconstruct import run_batch
-from bec_ray.imaging.folders import Source
-from bec_ray.imaging.sources import watch_sources
+from bec_ray.files.folders import Source
+from bec_ray.files.sources import watch_sources
 from bec_ray.phase.batch import SIMULATED, Batch, Outcome, name_shots
 from bec_ray.phase.result import CHARGE_NOTE
 from bec_ray.phase.summary import Entry, Summary

@@ -17,7 +17,7 @@ from bec_ray.core.errors import BecRayError, InputError, check_integer
 from bec_ray.core.machine import cpu_count, reuse_memory
 from bec_ray.distributed.fan_out import count_actors, fan_out
 from bec_ray.distributed.start import ray_requested, ray_session
-from bec_ray.imaging.folders import Source
+from bec_ray.files.folders import Source
 from bec_ray.phase.batch import Batch, Outcome
 
 POOL_THRESHOLD = 12  # fewer shots take less time than a pool takes to start

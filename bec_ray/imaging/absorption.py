@@ -15,8 +15,9 @@ import numpy as np
 from bec_ray.core.errors import InputError
 from bec_ray.core.units import find_species
 from bec_ray.imaging.blocks import block_means
-from bec_ray.imaging.frames import Frames
 from bec_ray.imaging.lab import Lab, window_of
+
+Frames = dict[str, np.ndarray]  # by role: atoms, probe and dark
 
 
 def absorb(

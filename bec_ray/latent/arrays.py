@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bec_ray.core.errors import InputError, LimitError
-from bec_ray.imaging.files import File, open_file
-from bec_ray.imaging.files.contents import Contents, Stored, check_size, describe, listing, named
+from bec_ray.files.formats import File, open_file
+from bec_ray.files.formats.contents import Contents, Stored, check_size, describe, listing, named
 from bec_ray.latent.shots import MAX_PIXELS
 
 MAX_SHOTS = 20_000_000

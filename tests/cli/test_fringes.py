@@ -8,7 +8,7 @@ import pytest
 from bec_ray import sine_gordon as sg
 from bec_ray.cli import build_app, fringe_runs
 from bec_ray.core.errors import InputError
-from bec_ray.imaging.sources import find_sources
+from bec_ray.files.sources import find_sources
 from bec_ray.sine_gordon import folders
 
 PICTURES = sg.render_fringes(sg.sample(3, shots=14), pixel_um=2.0, psf_um=3.0)

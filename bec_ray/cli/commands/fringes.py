@@ -52,7 +52,7 @@ def fringes(
     """
     lab = options.lab_from(config, locals())
     from bec_ray.cli.fringe_runs import FringeRun
-    from bec_ray.imaging.sources import find_sources
+    from bec_ray.files.sources import find_sources
 
     run = FringeRun(inputs, lab, out, origin, transpose, overwrite)
     raise Exit(run.watch() if watch else run.fit(find_sources(inputs, lab)))

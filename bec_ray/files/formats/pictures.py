@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from bec_ray.imaging.files.contents import Contents, Stored
+from bec_ray.files.formats.contents import Contents, Stored
 
 
 @contextmanager

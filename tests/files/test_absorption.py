@@ -7,7 +7,7 @@ import tifffile
 from scipy.special import lambertw
 
 from bec_ray import InputError, Lab, read_image, read_shot
-from bec_ray.imaging.sources import find_sources, read_source
+from bec_ray.files.sources import find_sources, read_source
 
 Y, X = np.mgrid[:96, :128]
 OD = 1.5 * np.exp(-((X - 70) ** 2 + (Y - 45) ** 2) / 150)

@@ -16,7 +16,7 @@ import numpy as np
 import scipy.io
 from scipy.io.matlab import MatlabFunction, MatlabOpaque
 
-from bec_ray.imaging.files.contents import Contents, Stored, check_size
+from bec_ray.files.formats.contents import Contents, Stored, check_size
 
 _NUMERIC = ("double", "single", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
 _COMPRESSED, _OBJECT = 15, 17  # miCOMPRESSED, and mxOPAQUE_CLASS
@@ -85,7 +85,7 @@ def read_v73(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
     """Version 7.3, which is HDF5 with the axes reversed."""
     import h5py
 
-    from bec_ray.imaging.files.hdf5 import is_array, members
+    from bec_ray.files.formats.hdf5 import is_array, members
 
     def add(name: str, item: Any) -> None:
         kind = np.bytes_(item.attrs.get("MATLAB_class", "double")).decode()

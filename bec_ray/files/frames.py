@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from bec_ray.core.errors import InputError, LimitError
-from bec_ray.imaging.files.contents import Stored, check_size, describe, listing, named
+from bec_ray.files.formats.contents import Stored, check_size, describe, listing, named
+from bec_ray.imaging.absorption import Frames
 from bec_ray.imaging.lab import CHANNELS, Lab
 
 MAX_PIXELS = 8192 * 8192
 ROLES = ("atoms", "probe", "dark")
 IMAGE = "image"  # the role of a frame that is a density already
-Frames = dict[str, np.ndarray]
 
 # "background" is the dark frame in one lab and the probe in another, so it has a role of its own.
 _WORDS = {

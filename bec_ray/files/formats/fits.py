@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from astropy.io import fits
 
-from bec_ray.imaging.files.contents import Contents, Stored
+from bec_ray.files.formats.contents import Contents, Stored
 
 _STRUCTURE = re.compile(
     r"|SIMPLE|XTENSION|BITPIX|NAXIS\d*|EXTEND|EXTNAME|[PG]COUNT|BZERO|BSCALE|BLANK|COMMENT|HISTORY"

@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from bec_ray.core.errors import InputError
-from bec_ray.imaging.files.contents import Contents, check_size
-from bec_ray.imaging.files.tables import is_text, starts_with_axis, table_contents
+from bec_ray.files.formats.contents import Contents, check_size
+from bec_ray.files.formats.tables import is_text, starts_with_axis, table_contents
 
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
 _COMMENT = re.compile(r"%|#(?!N/A|[A-Z]+(/0)?[!?])")  # a spreadsheet's errors start with # too

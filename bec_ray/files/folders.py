@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bec_ray.core.errors import InputError
-from bec_ray.imaging.frames import IMAGE, ROLES, parse_order, settle_roles, split_roles
+from bec_ray.files.frames import IMAGE, ROLES, parse_order, settle_roles, split_roles
 from bec_ray.imaging.lab import Lab
 
 

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from bec_ray.core.errors import InputError
-from bec_ray.imaging.files.contents import Contents, check_size
+from bec_ray.files.formats.contents import Contents, check_size
 
 
 @contextmanager

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from bec_ray.core.datasets import from_list_column
 from bec_ray.core.errors import InputError
-from bec_ray.imaging.files.contents import Contents, Stored, check_size
+from bec_ray.files.formats.contents import Contents, Stored, check_size
 
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
 _INDEX_NAMES = re.compile(r"|index|row|shot|unnamed: 0|__index_level_0__", re.IGNORECASE)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bec_ray.core.errors import InputError
-from bec_ray.imaging.files.contents import Contents
+from bec_ray.files.formats.contents import Contents
 
 File = str | Path | BinaryIO
 

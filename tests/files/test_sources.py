@@ -3,7 +3,7 @@ from unittest import mock
 import numpy as np
 
 from bec_ray import Lab
-from bec_ray.imaging import sources
+from bec_ray.files import sources
 
 
 def test_a_watched_file_is_read_once_and_again_when_it_changes(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from bec_ray.core.errors import InputError
-from bec_ray.imaging.files.contents import Contents, Stored
+from bec_ray.files.formats.contents import Contents, Stored
 
 _PICKLED = "it holds pickled objects, which are never loaded. Save numeric arrays."
 

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from bec_ray.core.errors import InputError, LimitError, check_integer
-from bec_ray.imaging.absorption import absorb, contradiction
-from bec_ray.imaging.files import SUFFIXES, File, name_of, open_file, stamp_of
-from bec_ray.imaging.files.contents import Contents, Scalar, describe
-from bec_ray.imaging.folders import files_in
-from bec_ray.imaging.frames import (
+from bec_ray.imaging.absorption import Frames, absorb, contradiction
+from bec_ray.files.formats import SUFFIXES, File, name_of, open_file, stamp_of
+from bec_ray.files.formats.contents import Contents, Scalar, describe
+from bec_ray.files.folders import files_in
+from bec_ray.files.frames import (
     IMAGE,
     MAX_PIXELS,
     ROLES,
-    Frames,
     choose_arrays,
     load_array,
     parse_order,
