@@ -12,10 +12,10 @@ from bec_ray.core.caches import provide_kernel_cache
 if TYPE_CHECKING:
     from bec_ray.core.errors import BecRayError as BecRayError
     from bec_ray.core.errors import InputError as InputError
-    from bec_ray.imaging.lab import Lab as Lab
     from bec_ray.files.readers import Shot as Shot
     from bec_ray.files.readers import read_image as read_image
     from bec_ray.files.readers import read_shot as read_shot
+    from bec_ray.imaging.lab import Lab as Lab
     from bec_ray.inference.infer import infer as infer
     from bec_ray.inference.result import Inference as Inference
     from bec_ray.latent.encode import Encoding as Encoding

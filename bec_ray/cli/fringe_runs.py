@@ -12,10 +12,10 @@ from bec_ray.core.datasets import check_destination, write_dataset
 from bec_ray.core.errors import InputError, check_number
 from bec_ray.core.staging import check_output_folder, refuse_outputs
 from bec_ray.core.tables import printable, write_csv
-from bec_ray.files.formats import stamp_of
 from bec_ray.files.folders import Source
-from bec_ray.imaging.lab import Lab, window_of
+from bec_ray.files.formats import stamp_of
 from bec_ray.files.sources import read_source, watch_sources
+from bec_ray.imaging.lab import Lab, window_of
 from bec_ray.plots.fringes import plot_fits, shots_to_show
 from bec_ray.plots.style import save_figure
 from bec_ray.sine_gordon.dataset import KIND

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from bec_ray.core.errors import InputError, LimitError, check_integer
-from bec_ray.imaging.absorption import Frames, absorb, contradiction
+from bec_ray.files.folders import files_in
 from bec_ray.files.formats import SUFFIXES, File, name_of, open_file, stamp_of
 from bec_ray.files.formats.contents import Contents, Scalar, describe
-from bec_ray.files.folders import files_in
 from bec_ray.files.frames import (
     IMAGE,
     MAX_PIXELS,
@@ -22,6 +21,7 @@ from bec_ray.files.frames import (
     parse_order,
     split_cube,
 )
+from bec_ray.imaging.absorption import Frames, absorb, contradiction
 from bec_ray.imaging.lab import Lab
 
 MAX_VALUES = 16 * MAX_PIXELS  # in one array of one file

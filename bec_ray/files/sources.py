@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from bec_ray.core.errors import InputError
-from bec_ray.files.formats import SUFFIXES, stamp_of
 from bec_ray.files.folders import Source, files_in, group_frames
+from bec_ray.files.formats import SUFFIXES, stamp_of
 from bec_ray.files.frames import IMAGE, split_role
-from bec_ray.imaging.lab import Lab
 from bec_ray.files.readers import AS_STORED, Shot, count_shots, read_shot
+from bec_ray.imaging.lab import Lab
 
 POLL_S = 0.25
 QUIET_S = 1.0  # a file that has not changed for so long is tried

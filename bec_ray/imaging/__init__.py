@@ -1,1 +1,1 @@
-"""The camera's forward model, and readers for image files."""
+"""The camera's forward model, and raw frames to a density."""

@@ -12,8 +12,8 @@ import pyarrow as pa
 from bec_ray.core.datasets import is_dataset, read_manifest
 from bec_ray.core.errors import InputError, LimitError, check_number
 from bec_ray.core.tables import printable
-from bec_ray.files.formats import SUFFIXES
 from bec_ray.files.folders import files_in
+from bec_ray.files.formats import SUFFIXES
 from bec_ray.latent.arrays import MAX_SHOTS, PhaseArrays, read_phase_file
 from bec_ray.sine_gordon.dataset import read_phases
 

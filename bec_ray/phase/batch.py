@@ -14,11 +14,11 @@ from bec_ray.core.datasets import dataset_files, is_dataset, read_manifest, read
 from bec_ray.core.errors import InputError
 from bec_ray.core.staging import refuse_existing, staged, staged_file
 from bec_ray.core.tables import printable
-from bec_ray.files.formats import stamp_of
 from bec_ray.files.folders import Source, unique_names
-from bec_ray.imaging.lab import Lab
+from bec_ray.files.formats import stamp_of
 from bec_ray.files.readers import Shot
 from bec_ray.files.sources import find_sources, read_source
+from bec_ray.imaging.lab import Lab
 from bec_ray.pgpe.snapshots import KIND, from_table
 from bec_ray.phase.benchmark import Case
 from bec_ray.phase.reconstruct import reconstruct

@@ -11,8 +11,8 @@ import pyarrow as pa
 from bec_ray.core.errors import InputError
 from bec_ray.core.staging import refuse_existing
 from bec_ray.core.tables import columns_of, printable, write_csv
-from bec_ray.files.formats import stamp_of
 from bec_ray.files.folders import natural_order
+from bec_ray.files.formats import stamp_of
 from bec_ray.phase.result import Reconstruction, Verdict
 from bec_ray.phase.vortices import vortex_table
 

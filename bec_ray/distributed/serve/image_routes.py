@@ -12,8 +12,8 @@ from bec_ray import pgpe
 from bec_ray.core.errors import InputError
 from bec_ray.distributed.serve.config import ServeConfig
 from bec_ray.distributed.serve.route import Result, Route
-from bec_ray.imaging.lab import Lab, window_of
 from bec_ray.files.readers import count_shots, read_shot
+from bec_ray.imaging.lab import Lab, window_of
 from bec_ray.latent.saving import save_result
 from bec_ray.phase import flow
 from bec_ray.phase.reconstruct import reconstruct
