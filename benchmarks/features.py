@@ -20,12 +20,12 @@ from bec_ray import sine_gordon as sg
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.exposure import Exposure
 from bec_ray.pgpe.basis import hermite_functions, quadrature, synthesise
-from bec_ray.pgpe.cold_states import rotating_state
 from bec_ray.pgpe.snapshots import from_table
 from bec_ray.phase.benchmark import PIXEL_X0, Case, make_cases
 from bec_ray.phase.flow.cases import ColdCase
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.paper_nets import PaperNets
+from bec_ray.scenes.cold_states import rotating_state
 from bec_ray.sine_gordon.fields import grid_for
 
 SEED = 9_000

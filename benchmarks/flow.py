@@ -16,11 +16,11 @@ import numpy as np
 from flow_states import CALIBRATION, DAMPINGS, TEST, cases, lattices, moving, six, six_in_modes
 
 from bec_ray.imaging.camera import Camera
-from bec_ray.pgpe.cold_states import Imprint, moving_state
 from bec_ray.phase.flow.cases import ColdCase, relative_hits
 from bec_ray.phase.flow.fit import fit_flow
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.scores import VortexCounts, fidelity
+from bec_ray.scenes.cold_states import Imprint, moving_state
 
 CLEAN = (24 / 256, 0, 0)  # pixel and blur in oscillator lengths, and noise
 NOISY = ((0.1, 0, 0.1), (0.15, 0.2, 0.03), (0.15, 0.15, 0.05), (0.15, 0.15, 0.2))
@@ -76,7 +76,7 @@ def rotating_states() -> None:
         rows = [
             (
                 abs(t.result.details["omega"] - abs(t.case.state.omega)),
-                abs(t.result.details["c_nl"] / t.case.state.cloud.c_nl - 1),
+                abs(t.result.details["c_nl"] / t.case.state.c_nl - 1),
                 1 - fidelity(t.result.psi, t.case.psi),
             )
             for t in trials

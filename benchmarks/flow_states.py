@@ -5,17 +5,17 @@ from typing import get_args
 
 import numpy as np
 
-from bec_ray import pgpe
+from bec_ray import gpe, pgpe
 from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe.basis import hermite_functions
-from bec_ray.pgpe.cold_states import (
+from bec_ray.phase.flow.cases import ColdCase
+from bec_ray.scenes.cold_states import (
     ColdState,
     Imprint,
     arranged_state,
     moving_state,
     rotating_state,
 )
-from bec_ray.phase.flow.cases import ColdCase
 
 CALIBRATION, TEST = 200, 400
 DAMPINGS = (0.0, 0.003, 0.01, 0.03)
@@ -89,17 +89,16 @@ def six_in_modes(seed: int, number: int, e_cut: int = 56) -> list[ColdState]:
         state = moving_state(random, 6, mu=random.uniform(12, 18), imprint=imprint, duration=1e-6)
         if state.aspect != 1:
             continue
-        cloud = state.cloud
-        basis = hermite_functions(e_cut - 1, cloud.x.astype(float))
-        modes = (basis @ cloud.psi @ basis.T).T * pgpe.mode_mask(e_cut)
+        basis = hermite_functions(e_cut - 1, state.x)
+        modes = (basis @ state.psi @ basis.T).T * pgpe.mode_mask(e_cut)
         modes = pgpe.evolve(
             (modes / np.linalg.norm(modes)).astype(np.complex64),
-            c_nl=cloud.c_nl,
+            c_nl=state.c_nl,
             e_cut=e_cut,
             duration=random.uniform(0.5, 4),
         )
-        psi = basis.T @ modes.T @ basis * np.sqrt(cloud.c_nl)
-        states.append(replace(state, cloud=replace(cloud, psi=psi)))
+        psi = basis.T @ modes.T @ basis * np.sqrt(state.c_nl)
+        states.append(replace(state, field=gpe.Field(psi, state.field.step)))
     return states
 
 

@@ -29,7 +29,7 @@ import importlib.resources, sys
 import numpy as np
 import bec_ray
 from bec_ray.imaging.camera import Camera
-from bec_ray.pgpe.cold_states import rotating_state
+from bec_ray.scenes.cold_states import rotating_state
 from bec_ray.phase.flow.cases import ColdCase
 
 assert bec_ray.__file__.startswith(sys.prefix), bec_ray.__file__

@@ -18,10 +18,10 @@ from bec_ray import pgpe, sine_gordon
 from bec_ray.cli import build_app
 from bec_ray.core.datasets import write_dataset
 from bec_ray.imaging.camera import Camera
-from bec_ray.pgpe.cold_states import rotating_state
 from bec_ray.phase.flow.cases import ColdCase
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.model import SHIPPED
+from bec_ray.scenes.cold_states import rotating_state
 from bec_ray.sine_gordon.dataset import KIND
 from bec_ray.sine_gordon.scan import Scan
 

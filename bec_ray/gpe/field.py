@@ -55,6 +55,16 @@ class Field:
         )
         return k_x, k_y[:, None]
 
+    def at(self, x: Value, y: Value) -> Tensor:
+        """ψ's Fourier series on other axes, as (..., len(y), len(x))."""
+        return interpolate(self.psi, self.step, x, y)
+
+    def refined(self, factor: int = 2) -> "Field":
+        """The same field on a finer grid. With a factor 2, that resolves its density too."""
+        step = self.step / check_integer("factor", factor, at_least=1)
+        y, x = ((np.arange(n * factor) - (n * factor - 1) / 2) * step for n in self.psi.shape[-2:])
+        return Field(self.at(x, y), step)
+
     def real(self, values: Value) -> Tensor:
         """Real values, in this field's precision and on its device."""
         return as_tensor(values).to(self.psi.device, self.psi.real.dtype)
@@ -96,6 +106,20 @@ def grid(
     """An empty field of (rows, columns), or a square one, to build potentials and states on."""
     sides = [check_integer("shape", side, at_least=2) for side in np.broadcast_to(shape, 2)]
     return Field(torch.zeros(sides, dtype=dtype, device=device), step)
+
+
+def interpolate(values: Tensor, step: float, x: Value, y: Value) -> Tensor:
+    """The Fourier series of values on a centred grid, at the points of the axes x and y."""
+
+    def kernel(axis: Value, length: int) -> Tensor:
+        """(points, length): the periodic sinc."""
+        points = as_tensor(axis).to(values.device, torch.float64).reshape(-1, 1) / step
+        lag = points + (length - 1) / 2 - torch.arange(length, device=values.device)
+        turn = math.pi * (lag / length - (lag / length).round())
+        ratio = (length * turn).sin() / (length * (turn.sin() if length % 2 else turn.tan()))
+        return ratio.where(turn != 0, 1).to(values)
+
+    return kernel(y, values.shape[-2]) @ values @ kernel(x, values.shape[-1]).T
 
 
 def _fits(values: Tensor, shape: tuple[int, ...]) -> bool:

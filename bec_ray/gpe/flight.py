@@ -32,7 +32,7 @@ def fly(
         padding: empty points that are added on every side.
         growth: the grid grows by this factor, as √(1 + ω²t²). The phase of that expansion,
             ω²t r²/(2 growth²), is left out of the result, since the grid could not hold it.
-        steps: split steps, equal in the interaction's phase; by default four to a radian.
+        steps: split steps, equal in the interaction's phase; by default 16, and 4 to a radian.
     """
     if check_integer("padding", padding):
         field = Field(pad(field.psi, (padding,) * 4), field.step)
@@ -42,7 +42,7 @@ def fly(
     end = _clock(axial * span, slow)
     exposure = g * field.real(end / axial)  # ∫ g dt
     if steps is None:
-        steps = 4 + math.ceil(4 * float((exposure.abs() * field.density).max().detach()))
+        steps = 16 + math.ceil(4 * float((exposure.abs() * field.density).max().detach()))
     # Each kick comes at the mean time of the interaction that it stands for, by Simpson's rule.
     shares = torch.linspace(0, 1, 2 * check_integer("steps", steps, at_least=1) + 1).to(end)
     marks = _time(shares.reshape(-1, *[1] * end.ndim) * end, slow) / axial

@@ -1,5 +1,6 @@
-"""A simulated photograph of a density: background, atoms, optics, photons and read noise."""
+"""The forward model as the benchmarks state it: in oscillator units and shares of ρ₀, in numpy."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,26 +44,30 @@ def photograph(
     """The image, in the density's unit, with NaN where no photon came through.
 
     `density` is given on the square `grid` × `grid`, finely enough to resolve it. `axes` are the
-    pixels' x and y from the trap's centre, which is how a cloud is put off centre.
+    pixels' x and y from the trap's centre, which is how a cloud is put off centre. With
+    `photons` the camera acts on the light, and without them on the density.
     """
-    total = density.sum()
-    width = exposure.background_width_x0 or np.inf
+    import torch
 
-    def background(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return np.asarray(exposure.background * rho_0 * np.exp(-(x**2 + y**2) / 2 / width**2))
+    from bec_ray.imaging.forward import ForwardModel
 
-    if exposure.atoms is not None:
-        thermal, atom = background(grid, grid[:, None]), total / exposure.atoms
-        density = atom * random.poisson((density + thermal) / atom) - thermal
-    along_x, along_y = (camera.response(grid, axis) for axis in axes)
-    image: np.ndarray = along_y @ density @ along_x.T + background(axes[0], axes[1][:, None])
-    if exposure.photons is not None:
-        section = exposure.optical_density / rho_0
-        probe = random.poisson(exposure.photons, image.shape)
-        shadow = random.poisson(exposure.photons * np.exp(-section * image))
-        seen = (probe > 0) & (shadow > 0)
-        image = np.log(np.divide(probe, shadow, out=np.full(image.shape, np.nan), where=seen))
-        image /= section
-    if exposure.read_noise:
-        image += random.normal(0, exposure.read_noise * rho_0, image.shape)
-    return image
+    # The model's grid is periodic, so it must reach past every pixel, and past what blurs into one.
+    step, middle = float(grid[1] - grid[0]), (grid[0] + grid[-1]) / 2
+    reach = max(abs(axis - middle).max() for axis in axes) + 7 * camera.spread_x0
+    more = max(math.ceil((reach - grid[-1] + middle) / step - 1e-6), 0)
+    x = grid[0] + step * np.arange(-more, len(grid) + more)
+    bell = np.exp(-0.5 * (x / (exposure.background_width_x0 or np.inf)) ** 2)
+    gas = np.pad(density, more) + exposure.background * rho_0 * np.outer(bell, bell)
+    atoms = exposure.atoms / (density.sum() * step**2) if exposure.atoms else 1.0
+    model = ForwardModel(
+        step,
+        imaged_fraction=atoms,
+        counted=1.0 if exposure.atoms else None,
+        cross_section=exposure.optical_density / rho_0 / atoms if exposure.photons else None,
+        blur=camera.psf_x0 or None,
+        axes=(torch.tensor(axes[0] - middle), torch.tensor(axes[1] - middle)),
+        pixel=camera.pixel_x0 * camera.binned,
+        photons=exposure.photons,
+        white_noise=exposure.read_noise * rho_0 or None,
+    )
+    return model.sample(torch.tensor(gas, dtype=torch.float64), random).numpy()

@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, fft
 
@@ -16,6 +17,7 @@ from bec_ray.core.errors import InputError
 from bec_ray.core.experiment import Experiment
 from bec_ray.core.units import find_species
 from bec_ray.gpe import Field, fly
+from bec_ray.gpe.field import interpolate
 from bec_ray.imaging import artefacts
 
 Value = float | Tensor  # one for all images, or (images, 1, 1)
@@ -131,17 +133,17 @@ class ForwardModel:
         signal = self._signal(self.density(gas), None)
         return signal if self.cross_section is None else self._estimate(signal, 1.0)
 
-    def sample(self, gas: Field | Tensor) -> Tensor:
-        """One shot of each gas, with random numbers from torch's generator."""
+    def sample(self, gas: Field | Tensor, random: np.random.Generator | None = None) -> Tensor:
+        """One shot of each gas, from torch's generator. A `random` draws all but the artefacts."""
         density, excess = self.density(gas), None
         if self.counted is not None:
             cell = self.imaged_fraction * self.step**2
-            excess = self.counted * (torch.poisson(density.clamp(min=0) * cell) / cell - density)
+            excess = self.counted * (_poisson(density.clamp(min=0) * cell, random) / cell - density)
         image = self._signal(density, excess)
         if self.cross_section is not None:
-            image = self._detect(image)
+            image = self._detect(image, random)
         if self.white_noise is not None:
-            image = image + self.white_noise * torch.randn_like(image)
+            image = image + self.white_noise * _normal(image, random)
         if self.dead_pixels is not None:
             count, shape, device = _frames(image)
             dead = artefacts.dead_pixels(count, shape, self.dead_pixels, device)
@@ -250,11 +252,7 @@ class ForwardModel:
             values = fft.irfft2(waves, values.shape[-2:])
         if self.axes is None:
             return values
-        across, down = (
-            _interpolation(axis / self.step, length).to(values)
-            for axis, length in zip(self.axes, values.shape[:-3:-1], strict=True)
-        )
-        return down @ values @ across.T
+        return interpolate(values, self.step, *self.axes)
 
     def _damping(self, k_x: Tensor, k_y: Tensor) -> Tensor:
         blur = 0.0 if self.blur is None else self.blur
@@ -264,14 +262,14 @@ class ForwardModel:
         )
         return across * down
 
-    def _detect(self, light: Tensor) -> Tensor:
+    def _detect(self, light: Tensor, random: np.random.Generator | None) -> Tensor:
         for strength, flaw in ((self.fringes, artefacts.fringes), (self.dust, artefacts.dust)):
             if strength is not None:
                 light = light * (strength * flaw(*_frames(light)).reshape(light.shape)).exp()
         if self.photons is None:
             return self._estimate(light, 1.0)
         atoms, probe = (
-            (torch.poisson(self.photons * frame) + self.read_noise * torch.randn_like(frame))
+            (_poisson(self.photons * frame, random) + self.read_noise * _normal(frame, random))
             / self.photons
             for frame in (light, torch.ones_like(light))
         )
@@ -325,9 +323,13 @@ def _wave_numbers(values: Tensor, step_x: float, step_y: float) -> tuple[Tensor,
     return k_x, k_y[:, None]
 
 
-def _interpolation(points: Tensor, length: int) -> Tensor:
-    """(points, length): the periodic sinc, at points in steps from the middle of the grid."""
-    lag = points.double()[:, None] + (length - 1) / 2 - torch.arange(length, device=points.device)
-    lag = (lag + length / 2) % length - length / 2
-    nyquist = 1.0 if length % 2 else (math.pi * lag / length).cos()
-    return torch.sinc(lag) / torch.sinc(lag / length) * nyquist
+def _poisson(mean: Tensor, random: np.random.Generator | None) -> Tensor:
+    if random is None:
+        return torch.poisson(mean)
+    return torch.as_tensor(random.poisson(mean.numpy(force=True))).to(mean)
+
+
+def _normal(like: Tensor, random: np.random.Generator | None) -> Tensor:
+    if random is None:
+        return torch.randn_like(like)
+    return torch.as_tensor(random.standard_normal(like.shape)).to(like)

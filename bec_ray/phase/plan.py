@@ -13,10 +13,10 @@ from bec_ray.core.errors import InputError, check_integer, check_number
 from bec_ray.core.units import find_species, oscillator_length_um
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.exposure import Exposure, photograph
-from bec_ray.pgpe.cold_states import ColdState, moving_state, rotating_state
 from bec_ray.phase.reconstruct import reconstruct
 from bec_ray.phase.scores import VortexCounts, count_vortices, fidelity
 from bec_ray.phase.vortices import find_vortices, in_cloud, vortex_table
+from bec_ray.scenes.cold_states import ColdState, moving_state, rotating_state
 
 GASES = {
     "rotating": "a cold cloud with a lattice of about 7 vortices",
@@ -188,11 +188,8 @@ def _scenes(config: PlanConfig, gas: str) -> list[_Scene]:
 
 
 def _cold(state: ColdState) -> _Scene:
-    coarse = state.cloud.x.astype(float)
-    grid = np.linspace(coarse[0], coarse[-1], 2 * len(coarse) - 1)
-    finer = Camera(1.0).response(coarse, grid)
-    psi = finer @ state.cloud.psi @ finer.T
-    return _Scene(grid, psi / np.linalg.norm(psi) / (grid[1] - grid[0]))
+    fine = state.field.refined()
+    return _Scene(fine.x.double().numpy(), (fine.psi / fine.atoms.sqrt()).numpy())
 
 
 def _score(

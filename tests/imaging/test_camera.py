@@ -29,11 +29,19 @@ def test_pixels_as_far_apart_as_the_grids_points_respond_as_any_others():
     np.testing.assert_allclose(camera.response(GRID, x), uneven, atol=1e-12)
 
 
+@pytest.mark.parametrize("camera", [Camera(0.37), Camera(0.23, 0.3), Camera(0.4, 0.15, True)])
+def test_the_wave_fits_transform_is_the_forward_models(camera):
+    x, y = np.arange(-9, 4, camera.pixel_x0), np.arange(-3, 8, camera.pixel_x0)
+    density = BELL**2 * (1 + np.cos(9 * GRID + 5 * GRID[:, None]))
+    expected = camera.response(GRID, y) @ density @ camera.response(GRID, x).T
+    np.testing.assert_allclose(shoot(Exposure(), density, camera, (x, y)), expected, atol=1e-8)
+
+
 def test_a_cloud_is_blurred_off_centre_on_its_background():
     x, y = np.arange(-2, 4, 0.25), np.arange(-3, 3, 0.25)
     exposure = Exposure(background=0.5, background_width_x0=7)
     square = x**2 + y[:, None] ** 2
-    expected = np.exp(-square / 2.5) / 1.25 + 0.5 * np.exp(-square / 98)
+    expected = np.exp(-square / 2.5) / 1.25 + 0.5 * np.exp(-square / 98.5) * 49 / 49.25
     image = shoot(exposure, camera=Camera(0.25, 0.5), axes=(x, y))
     np.testing.assert_allclose(image, expected, atol=1e-6)
 

@@ -5,13 +5,15 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-from scipy import fft
+import torch
 
+from bec_ray import gpe
 from bec_ray.imaging.camera import Camera
-from bec_ray.pgpe.cold_states import ColdState
+from bec_ray.imaging.forward import ForwardModel
 from bec_ray.phase.flow.frame import sample
 from bec_ray.phase.scores import VortexCounts, count_vortices
 from bec_ray.phase.vortices import find_vortices
+from bec_ray.scenes.cold_states import ColdState
 
 SCORED_SHARE = 0.2  # of the envelope's peak; further out a core is a notch in the cloud's edge
 
@@ -31,27 +33,26 @@ class ColdCase:
     @cached_property
     def axes(self) -> tuple[np.ndarray, np.ndarray]:
         """The pixels' x and y, from the trap's centre."""
-        reach = float(self.state.cloud.x[-1]) - 0.2
+        reach = float(self.state.x[-1]) - 0.2
         lost = np.random.default_rng([self.seed, 0]).uniform(0, 0.8, (2, 2))
         x, y = (np.arange(low - reach, reach - high, self.camera.pixel_x0) for low, high in lost)
         return x, y
 
     @cached_property
     def psi(self) -> np.ndarray:
-        return self._sample(self.state.cloud.psi, Camera(self.camera.pixel_x0), *self.axes)
+        return self.state.field.at(*self.axes).numpy()
 
     @cached_property
     def density(self) -> np.ndarray:
         """What the camera sees, without noise or background, as a share of the peak density."""
-        cloud = self.state.cloud
-        # A density has twice the bandwidth of its field.
-        fine = cloud.x[0] + cloud.step_x0 / 2 * np.arange(2 * len(cloud.x))
-        density = abs(self._sample(cloud.psi, Camera(1.0), fine, fine)) ** 2
-        if self.camera.spread_x0:
-            seen = self._sample(density, self.camera, *self.axes).real
-        else:
-            seen = abs(self.psi) ** 2
-        return np.asarray(seen / density.max(), float)
+        fine = gpe.Field(self.state.psi.astype(complex), self.state.field.step).refined()
+        model = ForwardModel(
+            fine.step,
+            blur=self.camera.psf_x0 or None,
+            axes=(torch.tensor(self.axes[0]), torch.tensor(self.axes[1])),
+            pixel=self.camera.pixel_x0 * self.camera.binned,
+        )
+        return (model.mean(fine) / fine.density.max()).numpy()
 
     @cached_property
     def image(self) -> np.ndarray:
@@ -59,22 +60,22 @@ class ColdCase:
 
     def thick_image(self, optical_density: float = 4.0) -> np.ndarray:
         """As if 5% of the probe passed the atoms, which flattens the top of a thick cloud."""
-        seen = -np.log(0.95 * np.exp(-optical_density * self.density) + 0.05)
+        model = ForwardModel(self.camera.pixel_x0, cross_section=optical_density, stray_light=0.05)
+        seen = model.mean(torch.tensor(self.density)).numpy()
         return self._exposed(seen / seen.max())
 
     def column_image(self, slices: int = 6) -> np.ndarray:
         """As if the cloud were 3D: a stack of 2D clouds, whose μ falls as 1 − z² along the view."""
-        cloud, column = self.state.cloud, 0 * self.density
+        layer, column = self.state, 0 * self.density
         for height in (np.arange(slices) + 0.5) / slices:
-            mu = self.state.cloud.mu * float(1 - height**2)
-            cloud = replace(cloud, mu=mu).relaxed(self.state.omega, iterations=12)
-            layer = replace(self, state=replace(self.state, cloud=cloud))
-            column += layer.density * (abs(cloud.psi) ** 2).max()
+            layer = replace(layer, mu=self.state.mu * float(1 - height**2)).relaxed(iterations=12)
+            column += replace(self, state=layer).density * (abs(layer.psi) ** 2).max()
         return self._exposed(column / column.max())
 
     def _exposed(self, density: np.ndarray) -> np.ndarray:
         random = np.random.default_rng([self.seed, 1])
-        return density + random.normal(random.uniform(0.5, 1.5), self.noise, density.shape)
+        model = ForwardModel(self.camera.pixel_x0, white_noise=self.noise)
+        return model.sample(torch.tensor(density + random.uniform(0.5, 1.5)), random).numpy()
 
     @cached_property
     def vortices(self) -> pa.Table:
@@ -83,11 +84,10 @@ class ColdCase:
 
     def envelope_at(self, places: np.ndarray) -> np.ndarray:
         """The density without cores, as a share of its peak, at complex places in pixels."""
-        cloud, envelope = self.state.cloud, self.state.envelope
-        corner = complex(self.axes[0][0] - cloud.x[0], self.axes[1][0] - cloud.x[0])
-        return sample(
-            envelope / envelope.max(), (corner + places * self.camera.pixel_x0) / cloud.step_x0
-        )
+        state = self.state
+        corner = complex(self.axes[0][0] - state.x[0], self.axes[1][0] - state.x[0])
+        at = (corner + places * self.camera.pixel_x0) / state.field.step
+        return sample(state.envelope / state.envelope.max(), at)
 
     def scored(self, vortices: pa.Table) -> np.ndarray:
         """Whether each lies where the envelope has `SCORED_SHARE` of its peak."""
@@ -116,20 +116,6 @@ class ColdCase:
         """The charge of each one's partner, and 0 for a false detection."""
         partners = self.partners(found, pixels)
         return np.asarray(np.append(self.vortices["charge"].to_numpy(), 0)[partners])
-
-    def _sample(self, grid: np.ndarray, camera: Camera, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """The Fourier series of values on the state's periodic square, through a camera."""
-        cloud = self.state.cloud
-        k = 2 * np.pi * fft.fftfreq(len(grid), cloud.step_x0 * len(cloud.x) / len(grid))
-        transfer = camera.observe(lambda at: np.cos(np.outer(k, at)), np.zeros(1))
-
-        def waves(axis: np.ndarray) -> np.ndarray:
-            # Single precision is several times faster, and is what the field was evolved in.
-            turns = np.outer(k / (2 * np.pi), axis - cloud.x[0])
-            angle = (2 * np.pi * (turns - np.rint(turns))).astype(np.float32)
-            return np.asarray(transfer.astype(np.float32) * (np.cos(angle) + 1j * np.sin(angle)))
-
-        return np.asarray(waves(y).T @ fft.fft2(grid, norm="forward") @ waves(x))
 
 
 def relative_hits(charges: np.ndarray, confidence: np.ndarray, truth: np.ndarray) -> np.ndarray:

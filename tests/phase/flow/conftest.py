@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bec_ray.pgpe.cold_states import moving_state, rotating_state
+from bec_ray.scenes.cold_states import moving_state, rotating_state
 
 
 @pytest.fixture(scope="session")

@@ -9,11 +9,11 @@ from skimage import data
 
 from bec_ray import pgpe, read_image
 from bec_ray.imaging.camera import Camera
-from bec_ray.pgpe.cold_states import moving_state
 from bec_ray.phase.flow.cases import ColdCase, relative_hits
 from bec_ray.phase.flow.fit import fit_flow
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.scores import VortexCounts, fidelity
+from bec_ray.scenes.cold_states import moving_state
 
 CAMERA = Camera(0.1)
 
@@ -62,7 +62,7 @@ def test_a_rotating_ground_state_gives_every_core_and_charge(lattices, count, ca
     assert_all_right(case, result)
     assert result.details["omega"] == pytest.approx(abs(state.omega), abs=0.03)
     assert result.details["trap_aspect"] == pytest.approx(state.aspect, abs=0.05)
-    assert result.details["c_nl"] == pytest.approx(state.cloud.c_nl, rel=0.2)
+    assert result.details["c_nl"] == pytest.approx(state.c_nl, rel=0.2)
     assert fidelity(result.psi, case.psi) > 0.85
 
 
@@ -129,8 +129,8 @@ def test_after_flight_the_places_need_no_scale(lattices):
 
 def test_the_deep_ripples_of_a_flight_are_not_taken_for_a_thermal_gas(moving):
     state = replace(moving[-1], damping=0.0)
-    cloud = state.cloud.imprinted(np.array([1.1, -1.1]) + 0.05j, np.array([1, -1]), core=0)
-    state = replace(state, cloud=cloud.evolved(0.5).released(1.2, axial=8))
+    state = state.imprinted(np.array([1.1, -1.1]) + 0.05j, np.array([1, -1]), core=0)
+    state = state.later(0.5).flown(1.2, axial=8)
     case = ColdCase(state, Camera(0.15, 0.1), 0.05)
     result = fit(case, camera=Camera(1.0, 0.1 / 0.15), trapped=False)
     assert result.details["roughness"] > 0.3

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bec_ray.pgpe.cold_states import ColdState, Imprint, moving_state, rotating_state
+from bec_ray.scenes.cold_states import ColdState, Imprint, moving_state, rotating_state
 
 _DAMPINGS = (0.0, 0.0, 0.003, 0.01, 0.03)
 _IMPRINTS: tuple[Imprint, ...] = ("cooled", "pinned", "shaped", "phase")

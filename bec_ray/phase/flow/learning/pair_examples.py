@@ -3,11 +3,11 @@
 import numpy as np
 
 from bec_ray.imaging.camera import Camera
-from bec_ray.pgpe.cold_states import ColdState
 from bec_ray.phase.flow.cases import ColdCase
 from bec_ray.phase.flow.frame import sample
 from bec_ray.phase.flow.pairs import Arrays, link_cores
 from bec_ray.phase.flow.rings import TURN, read_rings
+from bec_ray.scenes.cold_states import ColdState
 
 FLOW_ORDERS = np.arange(1, 5)
 
@@ -18,7 +18,7 @@ def pair_example(state: ColdState, random: np.random.Generator) -> Arrays | None
     Beside the graph are the `places`, the `charges`, and the complex `flow` (cores, orders): the
     harmonics of the true phase around each core, less its own winding, times its charge.
     """
-    healing, kind = state.cloud.mu**-0.5, random.random()
+    healing, kind = state.mu**-0.5, random.random()
     pixel, blur, noise = random.uniform(0.28, 0.65), 0.0, 0.0
     if not (sharp := kind < 0.92):
         pixel, blur = random.uniform(0.4, 0.8), max(random.uniform(-0.4, 1), 0)
@@ -29,7 +29,7 @@ def pair_example(state: ColdState, random: np.random.Generator) -> Arrays | None
     case = ColdCase(
         state, Camera(pixel * healing, blur * healing), seed=int(random.integers(2**31))
     )
-    density = case.density * (abs(state.cloud.psi) ** 2).max() / state.cloud.mu
+    density = case.density * (abs(state.psi) ** 2).max() / state.mu
     z = case.vortices["x"].to_numpy() + 1j * case.vortices["y"].to_numpy()
     z = z[(near := case.envelope_at(z) > 0.02)]
     around = sample(density, z[:, None] + 3.5 / pixel * TURN).mean(axis=1)

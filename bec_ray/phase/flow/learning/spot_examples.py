@@ -3,10 +3,10 @@
 import numpy as np
 
 from bec_ray.imaging.camera import Camera
-from bec_ray.pgpe.cold_states import ColdState
 from bec_ray.phase.flow.cases import ColdCase
 from bec_ray.phase.flow.frame import local_mean
 from bec_ray.phase.flow.sight import CELL, sight, to_half_cells
+from bec_ray.scenes.cold_states import ColdState
 from bec_ray.training.task import Arrays
 
 CROP = 28  # cells
@@ -18,12 +18,12 @@ def spot_example(state: ColdState, random: np.random.Generator) -> Arrays:
     if random.random() < (0.08 if not state.omega else 0.4):
         state = state.released(random)
     # In flight the cloud grows, and its cores grow faster.
-    healing = state.cloud.mu**-0.5 * np.hypot(1, state.flight) * (1 + state.flight / 2)
+    healing = state.mu**-0.5 * np.hypot(1, state.flight) * (1 + state.flight / 2)
     blur = random.uniform(0, 1.4) * (random.random() < 0.7) / (1 + state.flight)
     pixel = np.hypot(1, blur) * (0.36 + 0.9 * random.random() ** 2.5)
     camera = Camera(pixel * healing, blur * healing)
     case = ColdCase(state, camera, seed=int(random.integers(2**31)))
-    density = case.density * (abs(state.cloud.psi) ** 2).max() / state.cloud.mu
+    density = case.density * (abs(state.psi) ** 2).max() / state.mu
     if state.flight:
         density = density / (1.55 * (density**2).sum() / density.sum())
     around = local_mean(density, np.ones_like(density), round(3 * np.hypot(1, blur) / pixel))
