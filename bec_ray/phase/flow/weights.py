@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from safetensors import safe_open
+from scipy.special import expit
 
 from bec_ray.core.formats import parse_header
 
 KIND = "flow network"
+_STRIP = 512  # pixels whose windows are copied at once, so that they stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +25,21 @@ class Layer:
     bias: np.ndarray
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        shape = values.shape[:-1]
-        if self.weight.ndim == 4:
-            padded = np.pad(values, ((0, 0), (1, 1), (1, 1), (0, 0)))
-            values = np.moveaxis(sliding_window_view(padded, (3, 3), axis=(1, 2)), 3, -1)
-        matrix = np.moveaxis(self.weight, 1, -1).reshape(len(self.bias), -1)
-        sums = values.reshape(-1, matrix.shape[1]) @ matrix.T + self.bias
-        return np.asarray(sums.reshape(*shape, -1))
+        matrix, shape = self._matrix, (*values.shape[:-1], len(self.bias))
+        if self.weight.ndim == 2:
+            return np.asarray((values.reshape(-1, len(matrix)) @ matrix + self.bias).reshape(shape))
+        padded = np.pad(values, ((0, 0), (1, 1), (1, 1), (0, 0)))
+        windows = np.moveaxis(sliding_window_view(padded, (3, 3), axis=(1, 2)), 3, -1)
+        sums, rows = np.empty(shape, values.dtype), -(-_STRIP // shape[2])
+        for image, top in product(range(len(sums)), range(0, shape[1], rows)):
+            strip = windows[image, top : top + rows].reshape(-1, len(matrix))
+            np.matmul(strip, matrix, out=sums[image, top : top + rows].reshape(len(strip), -1))
+        sums += self.bias
+        return sums
+
+    @cached_property
+    def _matrix(self) -> np.ndarray:
+        return np.moveaxis(self.weight, (0, 1), (-1, -2)).reshape(-1, len(self.bias)).copy()
 
 
 @cache
@@ -43,4 +54,4 @@ def shipped(name: str) -> dict[str, np.ndarray]:
 def layers_of(tensors: dict[str, np.ndarray]) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
     names = (key.removesuffix(".bias") for key in tensors if key.endswith(".bias"))
     layers = {name: Layer(tensors[f"{name}.weight"], tensors[f"{name}.bias"]) for name in names}
-    return {**layers, "relu": partial(np.maximum, 0)}
+    return {**layers, "relu": partial(np.maximum, 0), "sigmoid": expit}
