@@ -90,7 +90,8 @@ class ForwardModel:
         densest = experiment.cross_section_um2 * float(field.density.max())
         wanted = optics.alpha * (1 + detuning**2) * PEAK_OPTICAL_DENSITY
         wanted += optics.saturation * -math.expm1(-PEAK_OPTICAL_DENSITY)
-        counts = (int(len(at) * field.step / optics.pixel_um + 1e-6) for at in (field.x, field.y))
+        sides = (len(at) * field.step / optics.pixel_um for at in (field.x, field.y))
+        counts = (max(int(side + 1e-6), 2) for side in sides)
         x, y = ((torch.arange(n).double() - (n - 1) / 2) * optics.pixel_um for n in counts)
         return cls(
             field.step,

@@ -3,20 +3,21 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from bec_ray import pgpe
+from bec_ray import gpe, pgpe
 from bec_ray.core.config import Config
 from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.experiment import Experiment, Gas, Noise, Optics, Trap
 from bec_ray.core.units import find_species, oscillator_length_um
-from bec_ray.imaging.camera import Camera
-from bec_ray.imaging.exposure import Exposure, photograph
+from bec_ray.imaging.forward import ForwardModel
 from bec_ray.phase.reconstruct import reconstruct
 from bec_ray.phase.scores import VortexCounts, count_vortices, fidelity
 from bec_ray.phase.vortices import find_vortices, in_cloud, vortex_table
-from bec_ray.scenes.cold_states import ColdState, moving_state, rotating_state
+from bec_ray.scenes.cold_states import moving_state, rotating_state
 
 GASES = {
     "rotating": "a cold cloud with a lattice of about 7 vortices",
@@ -38,23 +39,20 @@ class PlanConfig(Config):
     atoms: float
     pixel_um: float
     psf_um: float | None = None
-    numerical_aperture: float | None = None  # in place of psf_um: σ = 0.21 λ/NA
+    numerical_aperture: float | None = None  # of a pupil, in place of the Gaussian psf_um
     species: str = "Rb87"
     scattering_length_a0: float | None = None
     photons: float = 1000.0  # detected in one pixel of the probe frame
-    imaged_fraction: float | None = None  # by default, as many as give an optical density of 1.5
+    imaged_fraction: float | None = None  # by default, enough for a peak optical density of 1.5
     shots: int = 2
     seed: int = 0
+    defocus_um: float = 0.0
 
     def __post_init__(self) -> None:
-        for name in ("trap_hz", "pixel_um", "photons"):
+        for name in ("trap_hz", "axial_hz", "atoms", "pixel_um", "photons"):
             check_number(name, getattr(self, name), above=0)
         if (self.psf_um is None) == (self.numerical_aperture is None):
             raise InputError("Give the resolution once: as psf_um or as numerical_aperture.")
-        for name in ("numerical_aperture", "imaged_fraction"):
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), above=0, at_most=1)
-        check_number("psf_um", self.psf_um or 0, at_least=0)
         check_integer("shots", self.shots, at_least=1)
         check_integer("seed", self.seed)
         if not _MU[0] <= self.mu <= _MU[1]:
@@ -65,12 +63,7 @@ class PlanConfig(Config):
 
     @property
     def c_nl(self) -> float:
-        return pgpe.lab_coupling(
-            atoms=self.atoms,
-            axial_hz=self.axial_hz,
-            species=self.species,
-            scattering_length_a0=self.scattering_length_a0,
-        )
+        return self.experiment.coupling * self.atoms
 
     @property
     def mu(self) -> float:
@@ -82,19 +75,19 @@ class PlanConfig(Config):
         return oscillator_length_um(self.trap_hz, self.species)
 
     @property
-    def camera(self) -> Camera:
-        blur = self.psf_um or 0.0
-        if self.numerical_aperture is not None:
-            blur = 0.21 * find_species(self.species).wavelength_um / self.numerical_aperture
-        return Camera(self.pixel_um / self.x0_um, blur / self.x0_um, binned=True)
-
-    def imaging(self, rho_0: float) -> Exposure:
-        """The exposure of a cloud of norm 1 whose central density is `rho_0`."""
-        section = 3 * (find_species(self.species).wavelength_um / self.x0_um) ** 2 / (2 * math.pi)
-        whole = section * self.atoms * rho_0
-        fraction = self.imaged_fraction or min(1.5 / whole, 1)
-        return Exposure(
-            atoms=fraction * self.atoms, photons=self.photons, optical_density=fraction * whole
+    def experiment(self) -> Experiment:
+        optics = Optics(
+            pixel_um=self.pixel_um,
+            psf_um=self.psf_um,
+            numerical_aperture=self.numerical_aperture,
+            defocus_um=self.defocus_um,
+            imaged_fraction=self.imaged_fraction,
+        )
+        return Experiment(
+            Trap("harmonic", self.trap_hz, axial_hz=self.axial_hz),
+            Gas(self.species, self.atoms, self.scattering_length_a0),
+            optics=optics,
+            noise=Noise(counted=True, photons=self.photons),
         )
 
 
@@ -103,9 +96,10 @@ class Outcome:
     """How one kind of gas fares with the lab's imaging, or with better."""
 
     gas: str
-    camera: Camera
+    optics: Optics
     signal: int  # times the lab's imaged atoms, and its photons per area
-    exposure: Exposure
+    imaged_atoms: float
+    optical_density: float  # at the cloud's peak
     counts: VortexCounts
     fidelity: float
 
@@ -122,36 +116,15 @@ class Outcome:
         return "places, charges, phase" if self.fidelity >= 0.9 else "places, charges"
 
 
-@dataclass(frozen=True, eq=False)
-class _Scene:
-    grid: np.ndarray  # even, and fine enough for the density
-    psi: np.ndarray  # of norm 1
-
-    @property
-    def rho_0(self) -> float:
-        return float((abs(self.psi) ** 2)[np.hypot(self.grid, self.grid[:, None]) < 1.5].mean())
-
-
 def plan(config: PlanConfig, gas: str) -> Iterator[Outcome]:
     """Try the lab's imaging, then ever better, until the charges are recovered.
 
-    The optics are improved first, in steps of two. At each step the signal is raised only if a
-    noiseless image would give more, which shows whether the optics or the noise is in the way.
+    The optics are improved first: focused, and then in steps of two. At each step the signal is
+    raised only if a noiseless image would give more, which shows which of the two is in the way.
     """
-    scenes, own = _scenes(config, gas), config.camera
-    exposure = config.imaging(float(np.mean([scene.rho_0 for scene in scenes])))
-    reached = 0
-    for halvings in range(
-        max(math.ceil(math.log2(max(own.pixel_x0, own.psf_x0) / _FINE_X0)), 0) + 1
-    ):
-        camera = Camera(own.pixel_x0 / 2**halvings, own.psf_x0 / 2**halvings, binned=True)
-
-        def attempt(signal: int, camera: Camera = camera) -> Outcome:
-            atoms = signal * (exposure.atoms or 0)
-            photons = signal * config.photons * (camera.pixel_x0 / own.pixel_x0) ** 2
-            brighter = replace(exposure, atoms=atoms, photons=photons)
-            return Outcome(gas, camera, signal, brighter, *_score(scenes, camera, brighter, config))
-
+    fields, reached = _fields(config, gas), 0
+    for optics in _ever_better(config):
+        attempt = partial(_attempt, config, gas, fields, optics)
         yield (outcome := attempt(1))
         reached = max(reached, outcome.level)
         if reached < 2 and (best := attempt(10**5)).level <= reached:
@@ -165,14 +138,48 @@ def plan(config: PlanConfig, gas: str) -> Iterator[Outcome]:
             return
 
 
-def _scenes(config: PlanConfig, gas: str) -> list[_Scene]:
+def _ever_better(config: PlanConfig) -> Iterator[Optics]:
+    """Down to pixels and a blur that resolve the gas, or to all that an aperture of 1 passes."""
+    optics, pixel = config.experiment.optics, config.pixel_um
+    if optics.defocus_um:
+        yield optics
+    optics = replace(optics, defocus_um=0.0)
+    while True:
+        yield optics
+        aperture, blur = optics.numerical_aperture, _blur_um(optics, config)
+        if max(pixel, blur) <= max(_FINE_X0 * config.x0_um, blur * (aperture == 1)):
+            return
+        optics = replace(
+            optics,
+            pixel_um=(pixel := pixel / 2),
+            psf_um=optics.psf_um and optics.psf_um / 2,
+            numerical_aperture=aperture and min(2 * aperture, 1.0),
+        )
+
+
+def _blur_um(optics: Optics, config: PlanConfig) -> float:
+    """The σ that `reconstruct` is told. For a pupil it is the usual 0.21 λ/NA."""
+    if optics.numerical_aperture is None:
+        return optics.psf_um or 0.0
+    return 0.21 * find_species(config.species).wavelength_um / optics.numerical_aperture
+
+
+def _fields(config: PlanConfig, gas: str) -> list[gpe.Field]:
+    """In µm and atoms, on grids that resolve their density."""
+    return [
+        gpe.Field(f.psi * (config.atoms / f.atoms).sqrt() / config.x0_um, f.step * config.x0_um)
+        for f in _states(config, gas)
+    ]
+
+
+def _states(config: PlanConfig, gas: str) -> list[gpe.Field]:
     if gas not in GASES:
         raise InputError(f"gas must be one of {', '.join(GASES)}, got {gas!r}.")
     random, mu = np.random.default_rng(config.seed), config.mu
     if gas == "rotating":
-        return [_cold(rotating_state(random, 7, mu=mu)) for _ in range(config.shots)]
+        return [rotating_state(random, 7, mu=mu).field.refined() for _ in range(config.shots)]
     if gas == "moving":
-        return [_cold(moving_state(random, 6, mu=mu)) for _ in range(config.shots)]
+        return [moving_state(random, 6, mu=mu).field.refined() for _ in range(config.shots)]
     if mu > _HOTTEST_MU:
         raise InputError(f"A thermal cloud is planned up to μ = {_HOTTEST_MU:g} ħω, not {mu:.0f}.")
     energy = 4 * mu / 3
@@ -182,37 +189,47 @@ def _scenes(config: PlanConfig, gas: str) -> list[_Scene]:
         start.astype(np.complex64), list(range(8, 8 + config.shots)), c_nl=config.c_nl
     )
     reach = math.sqrt(2 * e_cut)
-    step = 1 / reach
-    grid = step * np.arange(-(half := int((reach + 3) / step)), half + 1)
-    return [_Scene(grid, pgpe.render(modes, (len(grid),) * 2, step)) for modes in states]
+    shape = (2 * int((reach + 3) * reach) + 1,) * 2
+    return [gpe.Field(pgpe.render(modes, shape, 1 / reach), 1 / reach) for modes in states]
 
 
-def _cold(state: ColdState) -> _Scene:
-    fine = state.field.refined()
-    return _Scene(fine.x.double().numpy(), (fine.psi / fine.atoms.sqrt()).numpy())
-
-
-def _score(
-    scenes: list[_Scene], camera: Camera, exposure: Exposure, config: PlanConfig
-) -> tuple[VortexCounts, float]:
+def _attempt(
+    config: PlanConfig, gas: str, fields: list[gpe.Field], optics: Optics, signal: int
+) -> Outcome:
     """Counts within the bulk of the cloud, and the median fidelity, of method "auto"."""
-    counts, fidelities = VortexCounts(), []
-    random = np.random.default_rng([config.seed, 1])
-    for scene in scenes:
-        grid, density = scene.grid, abs(scene.psi) ** 2
-        axis, step = np.arange(grid[0], grid[-1], camera.pixel_x0), grid[1] - grid[0]
-        image = photograph(density, grid, (axis, axis), camera, exposure, scene.rho_0, random)
-        result = reconstruct(image, seed=config.seed, **camera.to_dict())
-        at_pixels = Camera(camera.pixel_x0).response(grid, axis)
-        fidelities.append(fidelity(result.psi, at_pixels @ scene.psi @ at_pixels.T))
-        found = _scaled(result.vortices, camera.pixel_x0 / step)
-        found, truth = (in_cloud(v, density, step, 0.35) for v in (found, find_vortices(scene.psi)))
+    assert optics.pixel_um is not None
+    noise = Noise(True, signal * config.photons * (optics.pixel_um / config.pixel_um) ** 2)
+    experiment = replace(config.experiment, optics=optics, noise=noise)
+    pixel_x0, psf_x0 = optics.pixel_um / config.x0_um, _blur_um(optics, config) / config.x0_um
+    counts, figures, random = VortexCounts(), [], np.random.default_rng([config.seed, 1])
+    for field in fields:
+        # More atoms are imaged at the same optical density, so only their noise changes.
+        model = replace(ForwardModel.of(experiment, field), counted=signal**-0.5)
+        assert model.axes is not None
+        image = model.sample(field.density.double(), random).numpy()
+        result = reconstruct(image, pixel_x0=pixel_x0, psf_x0=psf_x0, binned=True, seed=config.seed)
+        step, corner = field.step / config.x0_um, float(model.axes[0][0] - field.x[0]) / field.step
+        found, truth = (
+            in_cloud(vortices, field.density.numpy(), step, 0.35)
+            for vortices in (
+                _scaled(result.vortices, pixel_x0 / step, corner),
+                find_vortices(field.psi.numpy()),
+            )
+        )
         # A place is right within a pixel, or within a core's radius if that is more.
-        unit = step / max(camera.pixel_x0, 1 / math.sqrt(2 * config.mu))
+        unit = step / max(pixel_x0, 1 / math.sqrt(2 * config.mu))
         counts += count_vortices(_scaled(found, unit), _scaled(truth, unit))
-    return counts, float(np.median(fidelities))
+        figures.append(
+            (
+                signal * config.atoms * float(model.imaged_fraction),
+                float(model.optical_density(field.density).max()),
+                fidelity(result.psi, field.at(*model.axes).numpy()),
+            )
+        )
+    atoms, depth, overlap = np.median(figures, axis=0).tolist()
+    return Outcome(gas, optics, signal, atoms, depth, counts, overlap)
 
 
-def _scaled(vortices: pa.Table, factor: float) -> pa.Table:
+def _scaled(vortices: pa.Table, factor: float, shift: float = 0.0) -> pa.Table:
     x, y, charge = (vortices[name].to_numpy() for name in ("x", "y", "charge"))
-    return vortex_table(factor * x, factor * y, charge)
+    return vortex_table(factor * x + shift, factor * y + shift, charge)

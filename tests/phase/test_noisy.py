@@ -7,6 +7,7 @@ from bec_ray.cli import build_app
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.exposure import Exposure, photograph
 from bec_ray.pgpe.basis import pixel_axes
+from bec_ray.phase import plan as planner
 from bec_ray.phase.benchmark import central_density
 from bec_ray.phase.scores import count_vortices, fidelity
 from bec_ray.phase.vortices import find_vortices
@@ -106,6 +107,23 @@ def test_the_planner_says_what_must_improve(capsys):
     printed = capsys.readouterr().out
     assert "C_nl = 186" in printed and "As it is: nothing." in printed
     assert "The charges came with" in printed and "times the signal" in printed
+
+
+def test_the_planner_sees_a_pupil_out_of_focus_and_then_focuses_it(monkeypatch):
+    images = []
+
+    def look(image, **options):
+        images.append(image)
+        return bec_ray.reconstruct(0 * image, **options)
+
+    monkeypatch.setattr(planner, "reconstruct", look)
+    lab = planner.PlanConfig(100, 628, 3000, 0.2, numerical_aperture=0.3, defocus_um=20, shots=1)
+    tried = [
+        (o.optics.numerical_aperture, o.optics.defocus_um) for o in planner.plan(lab, "rotating")
+    ]
+    assert tried[::2] == [(0.3, 20), (0.3, 0), (0.6, 0), (1, 0)]
+    blurred, focused = images[1], images[3]  # each with next to no noise
+    assert abs(blurred - focused).max() > 0.1 * focused.max()
 
 
 def misplaced(shoot, modes, exposure, camera, shift=0.0, more=0):

@@ -7,7 +7,7 @@ from bec_ray.cli import options
 if TYPE_CHECKING:
     from bec_ray.phase.plan import Outcome
 
-_COLUMNS = "  pixel/µm  blur/µm  signal  recall  precision  colouring  fidelity  recovered"
+_COLUMNS = "signal  recall  precision  colouring  fidelity  recovered"
 
 
 def plan(
@@ -16,7 +16,10 @@ def plan(
     atoms: Annotated[float | None, Option(help="Atoms in the cloud.")] = None,
     pixel_um: Annotated[float | None, Option(help="Pixel size at the atoms.")] = None,
     psf_um: Annotated[float | None, Option(help="Gaussian blur σ at the atoms.")] = None,
-    numerical_aperture: Annotated[float | None, Option(help="In place of --psf-um.")] = None,
+    numerical_aperture: Annotated[
+        float | None, Option(help="A real pupil, in place of --psf-um.")
+    ] = None,
+    defocus_um: Annotated[float | None, Option(help="From that pupil's focus.")] = None,
     species: options.Species = None,
     scattering_length_a0: Annotated[
         float | None, Option(help="In Bohr radii.  [default: the species']")
@@ -53,43 +56,51 @@ def plan(
                 if not outcomes:
                     _print_heading(outcome)
                 outcomes.append(outcome)
-                print(_line(outcome, lab.x0_um), flush=True)
+                print(_line(outcome, lab.defocus_um != 0), flush=True)
         except InputError as error:
             print(f"  Not planned. {error}")
         else:
-            print(f"  {_advice(outcomes, lab.x0_um, lab.atoms)}")
+            print(f"  {_advice(outcomes, lab.atoms)}")
     print(f"\nEach line is {lab.shots} shots, so it is a rough guide. Signal is atoms and photons.")
 
 
 def _print_heading(outcome: "Outcome") -> None:
-    imaged, depth = outcome.exposure.atoms, outcome.exposure.optical_density
-    print(f"  {imaged:,.0f} atoms are imaged, at an optical density of {depth:.2g}.\n{_COLUMNS}")
+    imaged, depth, optics = outcome.imaged_atoms, outcome.optical_density, outcome.optics
+    print(f"  {imaged:,.0f} atoms are imaged, at a peak optical density of {depth:.2g}.")
+    lens = "blur/µm" if optics.numerical_aperture is None else "NA"
+    print(f"  pixel/µm {lens:>8}{'  defocus/µm' * bool(optics.defocus_um)}  {_COLUMNS}")
 
 
-def _line(outcome: "Outcome", x0_um: float) -> str:
-    camera, counts = outcome.camera, outcome.counts
+def _line(outcome: "Outcome", with_defocus: bool) -> str:
+    optics, counts = outcome.optics, outcome.counts
+    lens = optics.numerical_aperture or optics.psf_um
+    defocus = f"{optics.defocus_um:12.1f}" * with_defocus
     return (
-        f"{camera.pixel_x0 * x0_um:10.2f} {camera.psf_x0 * x0_um:8.2f} {outcome.signal:6}× "
+        f"{optics.pixel_um:10.2f} {lens:8.2f}{defocus} {outcome.signal:6}× "
         f"{counts.recall:7.2f} {counts.precision:10.2f} {counts.colouring:10.2f} "
         f"{outcome.fidelity:9.2f}  {outcome.recovered}"
     ).replace("nan", "  -")
 
 
-def _advice(outcomes: list["Outcome"], x0_um: float, atoms: float) -> str:
+def _advice(outcomes: list["Outcome"], atoms: float) -> str:
     now, advice = outcomes[0], []
     for goal in ("places", "charges"):
         enough = next((outcome for outcome in outcomes if goal in outcome.recovered), None)
         if enough is None:
             advice.append(f"No imaging that was tried gives the {goal}.")
         elif enough is not now:
-            camera, needs = enough.camera, []
-            if camera != now.camera:
-                pixel, blur = camera.pixel_x0 * x0_um, camera.psf_x0 * x0_um
-                needs.append(f"pixels of {pixel:.2f} µm with a blur of {blur:.2f} µm")
-            if enough.signal > 1:
-                beyond = ", which is more atoms than the cloud has" * (
-                    (enough.exposure.atoms or 0) > atoms
+            optics, needs = enough.optics, []
+            if optics.pixel_um != now.optics.pixel_um:
+                lens = (
+                    f"a blur of {optics.psf_um:.2f} µm"
+                    if optics.numerical_aperture is None
+                    else f"a numerical aperture of {optics.numerical_aperture:.2f}"
                 )
+                needs.append(f"pixels of {optics.pixel_um:.2f} µm with {lens}")
+            if optics.defocus_um != now.optics.defocus_um:
+                needs.append("the cloud in focus")
+            if enough.signal > 1:
+                beyond = ", which is more atoms than the cloud has" * (enough.imaged_atoms > atoms)
                 needs.append(f"{enough.signal:,} times the signal{beyond}")
             advice.append(f"The {goal} came with {' and '.join(needs)}.")
     return " ".join([f"As it is: {now.recovered}.", *advice])
