@@ -11,9 +11,9 @@ from safetensors import safe_open
 
 import bec_ray
 from bec_ray import pgpe, sine_gordon
-from bec_ray.core.claims import read_record
 from bec_ray.core.datasets import read_dataset
 from bec_ray.core.formats import FORMAT_VERSION
+from bec_ray.core.resuming import read_record
 from bec_ray.phase.evaluation import pool
 from bec_ray.phase.networks.cloud import potential
 from bec_ray.phase.networks.config import NetworksConfig

@@ -1,84 +1,67 @@
-"""What `bec-ray reconstruct` prints while it works through a batch, or watches a folder."""
+"""What a command prints while it works through a batch of shots, or watches a folder."""
 
-import sys
+import signal
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bec_ray.cli.progress import progress_bar
-from bec_ray.core.tables import printable
-from bec_ray.distributed.reconstruct import run_batch
-from bec_ray.files.folders import Source
-from bec_ray.files.sources import watch_sources
-from bec_ray.phase.batch import SIMULATED, Batch, Outcome, name_shots
-from bec_ray.phase.result import CHARGE_NOTE
-from bec_ray.phase.summary import Entry, Summary
+from bec_ray.cli.progress import complain, progress_bar, say
+from bec_ray.core.staging import check_output_folder, locked_folder
+from bec_ray.files.runner import Outcome, Runner
+from bec_ray.files.sources import Found
+from bec_ray.files.watch import Watcher
 
-_MOST_LINES = 20  # a larger batch prints only its failures
+MOST_LINES = 20  # a larger batch prints only its failures
 
 
-class Reporter:
-    def __init__(self, batch: Batch) -> None:
-        self._batch, self._summary = batch, Summary(batch.out, batch.overwrite)
-        self._verdicts: dict[str, str] = {}
-        self._failures: dict[str, str] = {}
-
-    def run(self, shots: Sequence[Source], **placement: Any) -> None:
-        count = len(shots)
-        try:
-            with (
-                progress_bar("Reconstructing") as progress,
-                closing(run_batch(self._batch, shots, **placement)) as outcomes,
-            ):
-                for done, outcome in enumerate(outcomes, start=1):
-                    progress(done, count)
-                    self._report(outcome, brief=count > _MOST_LINES)
-        finally:
-            self._summary.write(self._failures)
-
-    def watch(self, inputs: Sequence[Path]) -> None:
-        names: dict[Source, Source] = {}
-        print(f"Watching {', '.join(map(str, inputs))}. Ctrl-C stops.", flush=True)
-        with suppress(KeyboardInterrupt):
-            for ready in watch_sources([path.absolute() for path in inputs], self._batch.lab):
-                new = [source for source in ready if source not in names]
-                taken = [source.name for source in names.values() if not source.problem]
-                names |= zip(new, name_shots(new, self._batch.out, taken), strict=True)
-                for outcome in run_batch(self._batch, [names[s] for s in ready], ray=False):
-                    self._report(outcome, brief=False)
-                if ready:
-                    self._summary.write(self._failures)
-        self._summary.write(self._failures)
-
-    def finish(self, out: Path) -> int:
-        """Print the totals, and return the exit status."""
-        verdicts = Counter(self._verdicts.values())
-        if verdicts["failed"] < verdicts.total():
-            counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
-            print(f"Results are in {out}: {counts}. {CHARGE_NOTE}")
-        return 2 if verdicts["failed"] else 0
-
-    def _report(self, outcome: Outcome, brief: bool) -> None:
-        entry = outcome.entry
-        self._verdicts[outcome.name] = entry.verdict if entry else "failed"
-        if entry is None:
-            self._failures[outcome.file] = outcome.failure
-            print(f"bec-ray: {outcome.failure}", file=sys.stderr)
-            return
-        self._summary.add(outcome.name, entry)
-        if self._batch.watching:  # it was half written when it failed
-            self._failures.pop(outcome.file, None)
-        if not brief:
-            print(printable(f"{outcome.name}: {_describe(entry)}"), flush=True)
+@contextmanager
+def writing_to(out: Path, inputs: Sequence[Path]) -> Iterator[None]:
+    """Keep other runs out of a folder, and end on SIGTERM as on Ctrl-C: with the tables written."""
+    check_output_folder(inputs, out)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with locked_folder(out):
+            yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
-def _describe(entry: Entry) -> str:
-    """The verdict, and what a person should know of how the file was read."""
-    shot = entry.shot
-    count = "" if entry.verdict == "undetermined" else f", {len(entry.vortices)} vortices"
-    found = f"{entry.verdict}{count}. {entry.reason}"
-    masked = ", ".join(f"{count:,} {cause}" for cause, count in shot["masked"].items())
-    unit = "" if shot["unit"] == SIMULATED else f"Input: {shot['unit']}."
-    return " ".join(filter(None, [found, unit, masked and f"Masked: {masked}.", *shot["notes"]]))
+class Printer:
+    """Prints each failure, and whatever `describe` says of a shot. `verdict` sorts the totals."""
+
+    def __init__(
+        self,
+        describe: Callable[[Any], str] | None = None,
+        verdict: Callable[[Any], str] = lambda _: "done",
+    ) -> None:
+        self._describe, self._verdict = describe, verdict
+        self._verdicts: dict[object, str] = {}
+
+    def __call__(self, outcome: Outcome[Any]) -> None:
+        if failure := outcome.failure:
+            self._verdicts[failure.files[0], failure.index] = "failed"
+            complain([failure.reason])
+        elif known := outcome.known:
+            self._verdicts.pop((known.file, known.index), None)  # it was half written
+            self._verdicts[known.name] = self._verdict(outcome.value)
+            if self._describe:
+                say([f"{known.name}: {self._describe(outcome.value)}"])
+
+    @property
+    def totals(self) -> Counter[str]:
+        return Counter(self._verdicts.values())
+
+
+def run_or_watch(runner: Runner[Any], watcher: Watcher, found: Found | None, activity: str) -> None:
+    """Do the shots that were `found`; or with None, those that come."""
+    if found is not None:
+        say(found.notes)
+        with progress_bar(activity) as progress:
+            runner.run(found.sources, progress, left_by=watcher)
+        return
+    say([*watcher.passed_over(), f"Watching {', '.join(map(str, watcher.inputs))}. Ctrl-C stops."])
+    runner.watch(watcher, lambda line: complain([line]))
+    if watcher.unfinished:
+        say([f"Files taken but not yet done: {watcher.unfinished}. The next run does them."])

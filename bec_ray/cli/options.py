@@ -39,6 +39,9 @@ Frames = Annotated[
 Triples = Annotated[
     bool | None, Option("--triples", help="Consecutive files are the raw frames of one shot.")
 ]
+Recursive = Annotated[
+    bool | None, Option("--recursive", help="Also search the folders within those given.")
+]
 Stack = Annotated[bool | None, Option("--stack", help="A file's first axis counts shots.")]
 Channel = Annotated[str | None, Option(help="Of a colour picture: red, green or blue.")]
 Labels = Annotated[

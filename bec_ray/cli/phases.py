@@ -1,6 +1,5 @@
 """What the commands that read phases share: their options, and their reports on the files."""
 
-import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from bec_ray.cli.options import with_training
+from bec_ray.cli.progress import complain, say
 from bec_ray.core.staging import check_output_folder, refuse_outputs
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ PixelUm = Annotated[float | None, Option(help="The pixel size, unless the files 
 PsfUm = Annotated[float | None, Option(help="σ of the Gaussian blur, unless the files store it.")]
 GroupBy = Annotated[
     str | None,
-    Option(help="The column whose values are the settings, or `file` for one setting a file."),
+    Option(help="The scan value that tells settings apart, or `file` for one setting a file."),
 ]
 Model = Annotated[
     str | None, Option(help="single, grouped, a weights file, or a finished run's folder.")
@@ -42,9 +42,13 @@ def read(flags: Mapping[str, Any], channels: int = 1) -> "Inputs":
     """The phases of a command's `files`. Says how they were read, and which could not be."""
     from bec_ray.latent.inputs import load_phases
 
-    inputs = load_phases(flags["files"], channels=channels, **{key: flags[key] for key in _READING})
-    for line in inputs.notes:
-        print(line)
+    inputs = load_phases(
+        flags["files"],
+        channels=channels,
+        recursive=bool(flags.get("recursive")),
+        **{key: flags[key] for key in _READING},
+    )
+    say(inputs.notes)
     complain(inputs.failures)
     return inputs
 
@@ -56,11 +60,6 @@ def check_outputs(files: list[Path], out: Path, names: Iterable[str], overwrite:
     # Of the folder that `fringes` wrote, only the dataset is read.
     check_output_folder([path for path in files if not is_dataset(path / "phases")], out)
     refuse_outputs(files, [out / name for name in names], overwrite)
-
-
-def complain(lines: list[str]) -> None:
-    for line in lines:
-        print(f"bec-ray: {line}", file=sys.stderr)
 
 
 def vae_task(flags: Mapping[str, Any]) -> tuple["VaeTask", "pa.Table", "pa.Table", int]:

@@ -1,7 +1,7 @@
-"""A progress bar, shown on a terminal only."""
+"""What a command shows as it works: notes, complaints, and on a terminal a progress bar."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -20,3 +20,13 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
     ) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def say(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(line, flush=True)
+
+
+def complain(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(f"bec-ray: {line}", file=sys.stderr)

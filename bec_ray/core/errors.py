@@ -19,6 +19,10 @@ class LimitError(InputError):
     """An input that is larger than a stated limit."""
 
 
+class BadShotError(InputError):
+    """A shot that is of no use though its files are whole, as when the camera lost a frame."""
+
+
 class StorageError(BecRayError, OSError):
     """A write that found the disk or the quota full."""
 

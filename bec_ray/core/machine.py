@@ -1,6 +1,8 @@
 """What this process may use of the machine: under Slurm, the allocation and not the node."""
 
 import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 
 def cpu_count() -> int:
@@ -23,6 +25,21 @@ def reuse_memory() -> None:
     raises its thresholds to the largest block that it has freed, so one is freed here.
     """
     bytes(30 * 2**20)
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables for the block, and for the processes that it starts."""
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 def _slurm(name: str) -> int:

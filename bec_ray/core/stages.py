@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bec_ray.core.claims import changed_setting, write_record
 from bec_ray.core.errors import InputError
 from bec_ray.core.progress import Progress
+from bec_ray.core.resuming import changed_setting, write_record
 
 STAGES = ("generate", "train", "tune", "evaluate", "figures")
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -49,18 +49,94 @@ def staged(path: str | Path, *, overwrite: bool = False) -> Iterator[Path]:
     refuse_existing(path, overwrite)
     with needing_space(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        stage = Path(tempfile.mkdtemp(prefix=STAGE_PREFIX, dir=path.parent)).absolute()
-        draft, replaced = stage / path.name, stage / f"{path.name}.replaced"
-        try:
-            yield draft
+        with _stage_in(path.parent) as stage:
+            yield stage / path.name
             refuse_existing(path, overwrite)
-            if draft.is_dir() and path.is_dir():  # a rename cannot replace a folder with files
-                path.rename(replaced)
-            draft.replace(path)
+            _publish(stage / path.name, path)
+
+
+@contextmanager
+def staged_together(folder: Path) -> Iterator[Path]:
+    """Yield a folder of drafts, which replace their namesakes in `folder` once all are written.
+
+    So a full disk leaves no half of an output for the next run to refuse. A file that another
+    program holds open is reported after the rest are in place.
+    """
+    with needing_space(folder), _made(folder), _stage_in(folder) as stage:
+        try:
+            yield stage
+        except StorageError as error:
+            raise StorageError(str(error).replace(str(stage), str(folder))) from None
+        held = []
+        for draft in sorted(stage.iterdir()):
+            try:
+                _publish(draft, folder / draft.name)
+            except PermissionError:
+                held.append(str(folder / draft.name))
+    if held:
+        raise StorageError(
+            f"{' and '.join(held)} could not be replaced, as when a spreadsheet has it open. Close "
+            "it. A watch then writes it; otherwise, run the command again."
+        )
+
+
+@contextmanager
+def _made(folder: Path) -> Iterator[None]:
+    """Make a folder for the block. A new one to which nothing was written is removed again."""
+    is_new = not folder.exists()
+    with needing_space(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    finally:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+@contextmanager
+def _stage_in(folder: Path) -> Iterator[Path]:
+    stage = Path(tempfile.mkdtemp(prefix=STAGE_PREFIX, dir=folder)).absolute()
+    try:
+        yield stage
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+def _publish(draft: Path, path: Path) -> None:
+    replaced = draft.with_name(f"{draft.name}.replaced")
+    try:
+        if draft.is_dir() and path.is_dir():  # a rename cannot replace a folder with files
+            path.rename(replaced)
+        draft.replace(path)
+    finally:
+        if replaced.exists() and not path.exists():  # interrupted between the two renames
+            replaced.rename(path)
+
+
+@contextmanager
+def locked_folder(folder: Path) -> Iterator[None]:
+    """Make a folder, and refuse it to other runs. The system frees the lock of a run that dies."""
+    import filelock
+
+    file = folder / ".lock"
+    died, lock = file.exists(), filelock.FileLock(file)
+    with _made(folder):
+        try:
+            with needing_space(folder):
+                lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(
+                f"Another run is writing to {folder}. Wait for it, or choose another --out."
+            ) from None
+        try:
+            for drafts in folder.glob(f"{STAGE_PREFIX}*") if died else ():
+                shutil.rmtree(drafts, ignore_errors=True)
+            yield
         finally:
-            if replaced.exists() and not path.exists():  # interrupted between the two renames
-                replaced.rename(path)
-            shutil.rmtree(stage, ignore_errors=True)
+            with suppress(OSError):  # Windows removes it on release
+                file.unlink()
+            lock.release()
 
 
 @contextmanager

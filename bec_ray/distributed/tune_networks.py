@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from bec_ray.core.claims import claim_folder
 from bec_ray.core.errors import BecRayError, InputError
 from bec_ray.core.progress import Progress
+from bec_ray.core.resuming import start_or_resume
 from bec_ray.distributed.sweeps import Halving, Placement, run_trials
 from bec_ray.phase.networks.search import Search, varied
 from bec_ray.phase.networks.task import NetworksTask
@@ -38,7 +38,9 @@ def tune_networks(
     for params in points.values():  # a batch that the data cannot fill
         varied(task.config, **params).training.total_steps(len(rows))
     shared = {key: value for key, value in search.to_dict().items() if key != "trials"}
-    claim_folder(out / SWEEP_FILE, "sweep", "sweep", settings_of(task, rows) | {"search": shared})
+    start_or_resume(
+        out / SWEEP_FILE, "sweep", "sweep", settings_of(task, rows) | {"search": shared}
+    )
     length = {"steps": steps, "checkpoint_every": first}  # every rung is then at a checkpoint
     work = partial(_trial, task, rows, validation, out, placement, length)
     halving = Halving(first, search.reduction, steps)

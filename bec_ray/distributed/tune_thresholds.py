@@ -4,9 +4,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from bec_ray.core.claims import changed_setting, claim_folder, write_record
 from bec_ray.core.datasets import read_manifest
 from bec_ray.core.progress import Progress
+from bec_ray.core.resuming import changed_setting, start_or_resume, write_record
 from bec_ray.core.staging import refuse_existing
 from bec_ray.distributed.sweeps import Placement, run_trials
 from bec_ray.phase.networks.config import Thresholds
@@ -68,7 +68,7 @@ def _claim(folder: Path, settings: Values, points: dict[str, Values]) -> None:
     ):
         forget_trials(folder, points)
         write_record(file, _KIND, settings=settings)
-    claim_folder(file, _KIND, "sweep", settings)
+    start_or_resume(file, _KIND, "sweep", settings)
 
 
 def _trial(examples: list[Example], _: str, params: Values) -> Values:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from bec_ray.core.claims import claim_folder
 from bec_ray.core.errors import BecRayError, check_integer
 from bec_ray.core.progress import Progress
+from bec_ray.core.resuming import start_or_resume
 from bec_ray.core.tables import write_csv
 from bec_ray.distributed.sweeps import Placement, run_trials
 from bec_ray.latent.restarts import (
@@ -46,7 +46,7 @@ def tune_vae(
     values = sorted(set(betas or [task.config.beta]))
     grid: list[Values] = [{"beta": beta, "seed": seed} for beta in values for seed in seeds]
     points = {restart_folder(restart_of(task, **params)): params for params in grid}
-    claim_folder(out / SWEEP_FILE, "sweep", "sweep", settings_of(task, rows))
+    start_or_resume(out / SWEEP_FILE, "sweep", "sweep", settings_of(task, rows))
     work = partial(_trial, task, rows, validation, out, placement)
     trials = run_trials(work, points, out, placement, progress=progress)
     if not (found := [trial.result for trial in trials if trial.result]):

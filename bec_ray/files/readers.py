@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from bec_ray.core.errors import InputError, LimitError, check_integer
-from bec_ray.files.folders import files_in
-from bec_ray.files.formats import SUFFIXES, File, name_of, open_file, stamp_of
+from bec_ray.core.errors import BadShotError, InputError, LimitError, check_integer
+from bec_ray.files.folders import search
+from bec_ray.files.formats import File, name_of, open_file, stamp_of
 from bec_ray.files.formats.contents import Contents, Scalar, describe
 from bec_ray.files.frames import (
     IMAGE,
@@ -81,12 +81,17 @@ def read_shot(
         if role != IMAGE and IMAGE not in found:
             raise InputError(f"{name_of(file)}: it holds raw frames itself. Give it alone.")
         frames |= found if role == IMAGE else {role: found[IMAGE]}
-        variables, notes = contents.variables | variables, notes + contents.notes
+        own = {
+            name: values[index].item()
+            for name, values in contents.columns.items()
+            if index is not None
+        }
+        variables, notes = contents.variables | own | variables, notes + contents.notes
     try:
         told = lab.frames is not None or isinstance(files, Mapping)
         image, unit, masked = _density(frames, lab, told)
     except InputError as error:
-        raise InputError(f"{name_of(first)}: {error}") from None
+        raise BadShotError(f"{name_of(first)}: {error}") from None
     masked = {cause: count for cause, count in masked.items() if count}
     return Shot(image, unit, masked, variables, list(dict.fromkeys(notes)), name_of(first))
 
@@ -96,6 +101,15 @@ def count_shots(file: File, lab: Lab) -> int:
     with open_file(file, MAX_VALUES, lab.labels) as contents:
         stored = next(iter(choose_arrays(contents.arrays, lab).values()))
         return stored.shape[0] if len(stored.shape) > 2 + stored.colour else 1
+
+
+def count_frames(file: Path, lab: Lab) -> int:
+    """How many frames each shot of a file has. It is loaded, which fails if it is half written."""
+    if lab.stack:
+        arrays = _load_stack(file, lab, MAX_VALUES, stamp_of(file))[0]
+    else:
+        arrays = _load(file, lab, MAX_VALUES)[0]
+    return 3 if IMAGE in arrays and arrays[IMAGE].ndim > 2 + lab.stack else len(arrays)
 
 
 def as_image(values: object, name: str = "image") -> np.ndarray:
@@ -149,7 +163,11 @@ def _read_frames(file: File, lab: Lab, index: int | None, limit: int) -> tuple[F
 def _load(file: File, lab: Lab, limit: int) -> tuple[Frames, Contents]:
     with open_file(file, limit, lab.labels) as contents:
         chosen = choose_arrays(contents.arrays, lab)
-        return {role: load_array(stored, lab, limit) for role, stored in chosen.items()}, contents
+        arrays = {role: load_array(stored, lab, limit) for role, stored in chosen.items()}
+        shape = next(iter(arrays.values())).shape
+        stacked = lab.stack and len(shape) > 2
+        contents.columns = contents.vectors(shape[0], shape[-2:]) if stacked else {}
+        return arrays, contents
 
 
 @lru_cache(maxsize=3)  # a batch asks for a stack's shots one by one, from up to three files
@@ -182,7 +200,7 @@ def _density(frames: Frames, lab: Lab, told: bool) -> tuple[np.ndarray, str, dic
 
 def _references(path: str, lab: Lab) -> np.ndarray:
     """Probe frames from a file or a folder: lone frames, stacks of them, or raw shots' own."""
-    files = files_in([Path(path)], SUFFIXES)
+    files = search([Path(path)])[0]
     return _load_references(tuple((file, stamp_of(file)) for file in files), lab)
 
 

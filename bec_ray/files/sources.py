@@ -1,90 +1,157 @@
-"""Finding the shots that a command was given, once or as a camera writes them, and reading them."""
+"""The shots that a command was given, with their scan values, and reading one of them."""
 
-import time
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from bec_ray.core.errors import InputError
-from bec_ray.files.folders import Source, files_in, group_frames
-from bec_ray.files.formats import SUFFIXES, stamp_of
-from bec_ray.files.frames import IMAGE, split_role
-from bec_ray.files.readers import AS_STORED, Shot, count_shots, read_shot
+from bec_ray.files.folders import Source, group_frames, is_shot_file, search
+from bec_ray.files.formats.contents import Values, listing
+from bec_ray.files.frames import IMAGE
+from bec_ray.files.readers import Shot, count_shots, read_shot
+from bec_ray.files.scans import FolderLogs, Log, read_log, values_in_name
 from bec_ray.imaging.lab import Lab
 
-POLL_S = 0.25
-QUIET_S = 1.0  # a file that has not changed for so long is tried
-PATIENCE_S = 30.0  # and one that is still unreadable after so long is reported
-
-# Shots that `watch_sources` read to see that they are whole, until its caller asks for them.
-_checked: dict[tuple[object, int | None, Lab], Shot] = {}
-_HELD_BYTES = 2**28  # the rest of a larger backlog is read again
+_values_in_folder = lru_cache(maxsize=256)(values_in_name)
 
 
-def find_sources(inputs: Sequence[Path], lab: Lab) -> list[Source]:
-    sources = group_frames(files_in(inputs, SUFFIXES), lab)
-    return [shot for source in sources for shot in _unstack(source, lab)]
+class Layout:
+    """What the names and the logs around some `inputs` say about their shots."""
+
+    def __init__(self, inputs: Sequence[Path]) -> None:
+        self._inputs, self._roots = list(inputs), {path.absolute() for path in inputs}
+        self._left_out: tuple[list[Path], list[Path], list[Path]] = [], [], []
+        self._logs: dict[Path, dict[str, Log]] = {}
+        self._indexed: dict[Path, FolderLogs] = {}
+
+    def is_log(self, file: Path) -> bool:
+        return file.name in self._logs_of(file.absolute().parent)
+
+    def find(self, recursive: bool = False, without: Collection[Path] = ()) -> list[Path]:
+        """The files that hold shots."""
+        files, others = search(self._inputs, recursive=recursive, without=without)
+        # A table that is named alone is meant as a shot, whatever it looks like.
+        logs = [file for file in files if self.is_log(file) and self._inputs != [file]]
+        files, previews = without_previews(sorted_out(files, logs))
+        if self._inputs and not files:
+            raise InputError(f"There are no shots, only tables of scan values: {listing(logs)}.")
+        self._left_out = others, previews, logs
+        return files
+
+    def notes(self) -> list[str]:
+        """Which logs have been read since `find`, and what it passed over."""
+        others, previews, logs = self._left_out
+        read = {path for indexed in self._indexed.values() for path in indexed.used}
+        used = [log for log in logs if log.absolute() in read]
+        notes = [f"Scan values were read from {listing([log.name for log in used])}."] * bool(used)
+        return notes + passed_over(others, previews, sorted_out(logs, used))
+
+    def refresh(self, file: Path) -> bool:
+        """Take note of a file that has changed, and say whether it is a log."""
+        logs, log = self._logs_of(file.parent), read_log(file)
+        if logs.pop(file.name, None) or log:
+            logs |= {file.name: log} if log else {}
+            self._indexed.pop(file.parent, None)
+        return log is not None
+
+    def named(self, source: Source) -> Values:
+        """The values in the names of its folder, of those above it up to the input, and its own."""
+        parents = source.path.absolute().parents
+        depth = max((n for n, folder in enumerate(parents) if folder in self._roots), default=0)
+        folders = [_values_in_folder(folder.name) for folder in parents[: depth + 1][::-1]]
+        parts = (*folders, values_in_name(source.stem))
+        return {key: value for part in parts for key, value in part.items()}
+
+    def logged(self, source: Source) -> Values:
+        folder = source.path.absolute().parent
+        if folder not in self._indexed:
+            self._indexed[folder] = FolderLogs(self._logs_of(folder).values())
+        names = [source.stem, *(name for p in source.paths for name in (p.name, p.stem))]
+        return self._indexed[folder].values(names, source.index, source.count)
+
+    def describe(self, source: Source) -> Source:
+        return replace(source, named=self.named(source), logged=self.logged(source))
+
+    def _logs_of(self, folder: Path) -> dict[str, Log]:
+        if folder not in self._logs:
+            names = sorted(filter(is_shot_file, os.listdir(folder))) if folder.is_dir() else []  # noqa: PTH208
+            logs = filter(None, (read_log(folder / name) for name in names))
+            self._logs[folder] = {log.path.name: log for log in logs}
+        return self._logs[folder]
 
 
-def read_source(source: Source, lab: Lab) -> Shot:
-    if source.problem:
-        raise InputError(source.problem)
-    if shot := _checked.pop((source.files, source.index, lab), None):
-        return shot
-    files = dict(source.files)
-    # A list has its order checked against the frames, as a cube has.
-    assumed = lab.triples and not lab.frames
-    return read_shot(
-        files.get(IMAGE) or (source.paths if assumed else files), lab, index=source.index
-    )
+@dataclass(frozen=True)
+class Found:
+    sources: list[Source]
+    notes: list[str]  # what was passed over, and which logs were read
 
 
-def _unstack(source: Source, lab: Lab) -> list[Source]:
+def find_sources(inputs: Sequence[Path], lab: Lab, without: Collection[Path] = ()) -> Found:
+    """The shots in files and folders. The folders `without`, such as the output, are left out."""
+    layout = Layout(inputs)
+    groups = group_frames(layout.find(lab.recursive, without), lab)
+    sources = [layout.describe(shot) for group in groups for shot in unstack(group, lab)]
+    return Found(sources, layout.notes())
+
+
+def sorted_out(files: Sequence[Path], unwanted: Iterable[Path]) -> list[Path]:
+    others = set(unwanted)
+    return [file for file in files if file not in others]
+
+
+def without_previews(files: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """The files, less the 8-bit pictures that share a name with another; and those pictures."""
+    kinds: dict[tuple[Path, str], set[str]] = defaultdict(set)
+    for file in files:
+        kinds[file.parent, file.stem].add(file.suffix.lower())
+    small = {".jpg", ".jpeg", ".bmp"}
+    previews = [f for f in files if f.suffix.lower() in small and kinds[f.parent, f.stem] - small]
+    return sorted_out(files, previews), previews
+
+
+def passed_over(
+    others: Sequence[Path], previews: Sequence[Path] = (), logs: Sequence[Path] = ()
+) -> list[str]:
+    """A line for each reason why something in a folder was not read."""
+    folders = [path for path in others if path.is_dir()]
+    reasons = {
+        "of no known kind": sorted_out(others, folders),
+        "as folders (--recursive searches those that hold no results)": folders,
+        "as previews of other files": previews,
+        "as tables that name no shot (give them a column `file`)": logs,
+    }
+    return [
+        f"Passed over {len(paths)} {reason}: {listing([path.name for path in paths])}."
+        for reason, paths in reasons.items()
+        if paths
+    ]
+
+
+def unstack(source: Source, lab: Lab) -> list[Source]:
+    """With `lab.stack`, a source for each shot of the file."""
     if not lab.stack or source.problem:
         return [source]
     try:
-        count = count_shots(source.path, lab)
+        count = count_shots(source.readable[0], lab)
     except InputError as error:
-        return [replace(source, problem=str(error))]
-    return [replace(source, name=f"{source.name}-{i:04}", index=i) for i in range(count)]
+        return [replace(source, problem=source.as_named(str(error)))]
+    return [replace(source, index=index, count=count) for index in range(count)]
 
 
-def watch_sources(inputs: Sequence[Path], lab: Lab) -> Iterator[list[Source]]:
-    """Yield the shots that are newly whole or have changed, for ever, and [] while there are none.
-
-    Polling works on every platform and on network drives, where change notices do not.
-    """
-    changed: dict[Source, tuple[object, float]] = {}
-    handled: dict[Source, object] = {}
-    tried: dict[Source, float] = {}
-    while True:
-        ready = []
-        for source in group_frames(files_in(inputs, SUFFIXES, may_be_empty=True), lab):
-            stamp, now = list(map(stamp_of, source.paths)), time.monotonic()
-            if source not in changed or changed[source][0] != stamp:
-                changed[source] = stamp, now
-            quiet = now - changed[source][1]
-            if handled.get(source) == stamp or min(quiet, now - tried.get(source, 0)) < QUIET_S:
-                continue
-            shots, tried[source] = _unstack(source, lab), now
-            if quiet > PATIENCE_S or _is_whole(shots[-1], lab):
-                handled[source] = stamp
-                ready += shots
-        try:
-            yield ready
-        finally:
-            _checked.clear()
-        time.sleep(POLL_S)
-
-
-def _is_whole(source: Source, lab: Lab) -> bool:
+def read_source(source: Source, lab: Lab) -> Shot:
+    """The shot. Of its scan values, a log's override the file's own, and those its name's."""
+    if source.problem:
+        raise InputError(source.problem)
+    files = dict(zip((role for role, _ in source.files), source.readable, strict=True))
+    # A list has its order checked against the frames, as a cube has.
+    assumed = lab.triples and not lab.frames
     try:
-        shot = read_source(source, lab)
-    except InputError:
-        return False
-    # A file that is named as a raw frame may have fellows yet to come.
-    few = len(source.files) == 2 or shot.unit == AS_STORED
-    whole = lab.triples or not (few and split_role(source.path.stem)[1])
-    if whole and sum(held.image.nbytes for held in _checked.values()) < _HELD_BYTES:
-        _checked[source.files, source.index, lab] = shot
-    return whole
+        given = files.get(IMAGE) or (source.readable if assumed else files)
+        shot = read_shot(given, lab, index=source.index)
+    except InputError as error:
+        raise type(error)(source.as_named(str(error))) from None
+    variables = source.named | shot.variables | source.logged
+    return replace(shot, variables=variables, file=str(source.path))

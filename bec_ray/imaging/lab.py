@@ -51,6 +51,7 @@ class Lab(Config):
     labels: str | None = None
     stack: bool = False
     triples: bool = False
+    recursive: bool = False
 
     def __post_init__(self) -> None:
         find_species(self.species)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bec_ray.core.errors import InputError, LimitError
 from bec_ray.files.formats import File, open_file
-from bec_ray.files.formats.contents import Contents, Stored, check_size, describe, listing, named
+from bec_ray.files.formats.contents import Stored, Values, check_size, describe, listing, named
 from bec_ray.latent.shots import MAX_PIXELS
 
 MAX_SHOTS = 20_000_000
@@ -23,6 +23,7 @@ class PhaseArrays:
     columns: dict[str, np.ndarray]  # a value for each shot
     setting: str  # the column that tells the settings apart, if there is one
     notes: list[str]
+    variables: Values  # the file's scalars
 
 
 def read_phase_file(
@@ -57,16 +58,17 @@ def read_phase_file(
             _check_orientation(groups[int(np.argmax([len(group) for group in groups]))])
         columns = {k: v for k, v in contents.columns.items() if len(v) == len(phase)}
         sizes = [len(group) for group in groups]
-        columns |= _vectors(contents, chosen, len(phase))
-        names = _vectors(contents, chosen, len(sizes)) if len(sizes) > 1 else {}
+        contents.arrays = [stored for stored in contents.arrays if stored not in chosen]
+        columns |= contents.vectors(len(phase), phase.shape[-1:])
+        names = contents.vectors(len(sizes)) if len(sizes) > 1 else {}
         columns |= {name: values.repeat(sizes) for name, values in names.items()}
         if len(sizes) > 1:
             columns["setting"] = np.arange(1, len(sizes) + 1).repeat(sizes)
         # One vector with a value for each cell, such as the hold time, names them.
         distinct = [name for name, values in names.items() if len(set(values)) == len(sizes)]
-        return PhaseArrays(
-            phase, columns, distinct[0] if len(distinct) == 1 else "setting", contents.notes
-        )
+        called = (name for name in columns if name.strip().casefold() == "setting")
+        setting = distinct[0] if len(distinct) == 1 else max(called, default="setting")
+        return PhaseArrays(phase, columns, setting, contents.notes, contents.variables)
 
 
 def _parse_layout(layout: str | None, wanted: list[str]) -> list[str]:
@@ -135,9 +137,3 @@ def _check_orientation(phase: np.ndarray) -> None:
             "no smoother along a row than down a column. Pass --layout pixels-by-shots if each "
             "column is a shot, or --layout shots-by-pixels if each row is."
         )
-
-
-def _vectors(contents: Contents, chosen: list[Stored], length: int) -> dict[str, np.ndarray]:
-    """The other arrays that are real vectors of this length."""
-    vectors = (a for a in contents.arrays if a.axes == (length,) and a not in chosen)
-    return {stored.name: np.ravel(stored.load()).real.astype(float) for stored in vectors}

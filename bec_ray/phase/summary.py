@@ -1,6 +1,8 @@
 """The two tables of a folder of results: a line for each shot, and one for each vortex."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -9,14 +11,26 @@ import numpy as np
 import pyarrow as pa
 
 from bec_ray.core.errors import InputError
-from bec_ray.core.staging import refuse_existing
+from bec_ray.core.staging import refuse_existing, staged_together
 from bec_ray.core.tables import columns_of, printable, write_csv
 from bec_ray.files.folders import natural_order
-from bec_ray.files.formats import stamp_of
+from bec_ray.files.record import Known, Record
 from bec_ray.phase.result import Reconstruction, Verdict
 from bec_ray.phase.vortices import vortex_table
 
-_SHOTS, _VORTICES = "shots.csv", "vortices.csv"
+_SHOTS, _VORTICES, _RECORD = "shots.csv", "vortices.csv", ".batch.json"
+_COLUMNS = (
+    "result",
+    "file",
+    "verdict",
+    "method",
+    "reason",
+    "vortices",
+    "unit",
+    "masked_pixels",
+    "folder",
+)
+SIMULATED = "simulated"  # the unit of a dataset's row, and the role of its file
 _FIRST_COLUMNS = b'"result","file",'
 _MOST_REPEATED = 20  # with more scan variables, each vortex repeats only those that vary
 
@@ -35,74 +49,101 @@ class Entry:
     def of(cls, attributes: Mapping[str, Any]) -> Self:
         return cls(*(attributes[field.name] for field in fields(cls)))
 
+    def describe(self) -> str:
+        """The verdict, and what a person should know of how the file was read."""
+        count = "" if self.verdict == "undetermined" else f", {len(self.vortices)} vortices"
+        masked = ", ".join(f"{n:,} {cause}" for cause, n in self.shot["masked"].items())
+        unit = "" if self.shot["unit"] == SIMULATED else f"Input: {self.shot['unit']}."
+        parts = f"{self.verdict}{count}. {self.reason}", unit, masked and f"Masked: {masked}."
+        return " ".join(filter(None, [*parts, *self.shot["notes"]]))
+
 
 class Summary:
-    """Tabulates every result in a folder, those of earlier batches too."""
+    """A batch's step over the ensemble: tables of every result in a folder, earlier ones too."""
 
-    def __init__(self, out: Path, overwrite: bool) -> None:
+    resumable = True
+
+    def __init__(self, out: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
         """Refuses, before any work, to replace tables that no batch wrote."""
         self._out = out
-        self._seen: dict[tuple[Path, object], Entry | None] = {}
+        self._entries: dict[str, Entry | None] = {}  # None for somebody else's file
+        first = not (out / _RECORD).exists()
+        self.record = Record(out / _RECORD, lambda name: Reconstruction.load(self._npz(name)).image)
         for table in (out / _SHOTS, out / _VORTICES):
-            if table.exists():
-                with table.open("rb") as file:
-                    refuse_existing(table, overwrite or file.read(16) == _FIRST_COLUMNS)
+            unseen = FileNotFoundError if first else OSError  # a spreadsheet may hold it
+            with suppress(unseen), table.open("rb") as file:
+                ours = file.read(16) == _FIRST_COLUMNS
+                refuse_existing(table, overwrite or ours)
+                if ours and first and table.name == _SHOTS:
+                    self.record.adopt_failures(table)
+        folder, given = out.resolve(), (p for p in inputs if p.suffix.lower() in (".npz", ".png"))
+        self.record.reserved = {p.stem for p in map(Path.resolve, given) if p.parent == folder}
+        self._load_others()
 
-    def add(self, name: str, entry: Entry) -> None:
-        """Take a result that has just been stored, so that its file need not be read."""
-        path = self._out / f"{name}.npz"
-        self._seen[path, stamp_of(path)] = entry
+    def add(self, known: Known, value: Entry) -> None:
+        self._entries[known.name] = value
 
-    def write(self, failures: Mapping[str, str]) -> None:
-        """`failures` gives the reason for each file that has no result."""
-        results = self._results()
-        if not results:
+    def store(self) -> None:
+        self._load_others()
+        names = sorted(self._entries, key=lambda n: natural_order(self._npz(n)))
+        results = {name: entry for name in names if (entry := self._entries[name])}
+        failures = self.record.failures()
+        if not results and not failures and not (self._out / _RECORD).exists():
             return
-        rows = [_line(name, result) for name, result in results.items()]
-        rows += [{"file": _file(f), "verdict": "failed", "reason": r} for f, r in failures.items()]
-        shots = columns_of(rows)
+        known = [self.record.shots[name] for name in results]
+        rows = [_line(shot, results[shot.name]) for shot in known]
+        rows += [_place(f.files[0]) | {"verdict": "failed", "reason": f.reason} for f in failures]
+        shots = columns_of([dict.fromkeys(_COLUMNS), *rows])
+        shots = {name: column[1:] for name, column in shots.items()}
         vortices = pa.concat_tables(
             [vortex_table(), *(r.vortices for r in results.values())], promote_options="default"
         )
-        scans = [result.shot.get("variables", {}) for result in results.values()]
-        variables = columns_of(scans + [{}] * len(failures), [*shots, *vortices.column_names])
-        write_csv(pa.table(shots | variables), self._out / _SHOTS, overwrite=True)
+        scans = [shot.variables for shot in known] + [failure.variables for failure in failures]
+        variables = columns_of(scans, [*shots, *vortices.column_names])
+        tables = {_SHOTS: pa.table(shots | variables)}
 
         if len(variables) > _MOST_REPEATED:
-            variables = {k: v for k, v in variables.items() if len(v[: len(scans)].unique()) > 1}
-        owner = np.repeat(np.arange(len(scans)), [len(r.vortices) for r in results.values()])
+            variables = {k: v for k, v in variables.items() if len(v[: len(known)].unique()) > 1}
+        counts = np.array([len(result.vortices) for result in results.values()], int)
+        owner = np.repeat(np.arange(len(known)), counts)
         columns = {name: shots[name].take(owner) for name in ("result", "file")}
         columns |= dict(zip(vortices.column_names, vortices.columns, strict=True))
         columns["charge_relative"] = pa.repeat("within this shot", len(owner))
         columns |= {name: column.take(owner) for name, column in variables.items()}
-        write_csv(pa.table(columns), self._out / _VORTICES, overwrite=True)
+        tables[_VORTICES] = pa.table(columns)
+        self.record.save()
+        with staged_together(self._out) as drafts:
+            for name, table in tables.items():
+                write_csv(table, drafts / name)
 
-    def _results(self) -> dict[str, Entry]:
-        results = {}
-        for path in sorted(self._out.glob("*.npz"), key=natural_order):
-            key = path, stamp_of(path)
-            if key not in self._seen:
-                try:
-                    self._seen[key] = Entry.of(Reconstruction.peek(path))
-                except InputError:  # somebody else's file
-                    self._seen[key] = None
-            if (result := self._seen[key]) is not None:
-                results[printable(path.name)] = result
-        return results
+    def _npz(self, name: str) -> Path:
+        return self._out / f"{name}.npz"
+
+    def _load_others(self) -> None:
+        """Take in the results that this run was not told of, and drop any that were removed."""
+        names = {path.name[:-4] for path in self._out.glob("*.npz")}
+        for name in self._entries.keys() - names:
+            del self._entries[name]
+            self.record.forget(name)
+        for name in sorted(names - self._entries.keys(), key=lambda name: (len(name), name)):
+            try:
+                self._entries[name] = entry = Entry.of(Reconstruction.peek(self._npz(name)))
+                self.record.load(Known.from_header(name, entry.shot))
+            except InputError:
+                self._entries[name] = None
 
 
-def _line(name: str, result: Entry) -> dict[str, Any]:
+def _line(known: Known, result: Entry) -> dict[str, Any]:
     # Names keep their extensions, or a spreadsheet would make 0012 a number and 1-4 a date.
-    shot, unknown = result.shot, result.verdict == "undetermined"
-    return {
-        "result": name,
-        "file": _file(shot.get("file", "")),
+    return _place(known.file) | {
+        "result": printable(f"{known.name}.npz"),
         **{key: getattr(result, key) for key in ("verdict", "method", "reason")},
-        "vortices": None if unknown else len(result.vortices),
-        "unit": shot.get("unit"),
-        "masked_pixels": sum(shot.get("masked", {}).values()),
+        "vortices": None if result.verdict == "undetermined" else len(result.vortices),
+        "unit": result.shot.get("unit"),
+        "masked_pixels": sum(result.shot.get("masked", {}).values()),
     }
 
 
-def _file(path: str) -> str:
-    return printable(Path(path).name)
+def _place(path: str) -> dict[str, Any]:
+    folder, name = os.path.split(printable(path))
+    return {"file": name, "folder": folder}

@@ -11,8 +11,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from bec_ray.core.claims import leaves
 from bec_ray.core.formats import header_of
+from bec_ray.core.resuming import leaves
 from bec_ray.core.staging import staged
 from bec_ray.core.tables import printable
 from bec_ray.plots.style import BLUE, GREY, VERMILION, Figure

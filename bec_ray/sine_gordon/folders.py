@@ -1,17 +1,22 @@
 """Fringe fits of many files, a few at a time, and the tables that they give."""
 
+import tempfile
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
 from bec_ray.core.errors import InputError
-from bec_ray.core.progress import Progress
 from bec_ray.core.tables import columns_of, printable
+from bec_ray.files.folders import Source
+from bec_ray.files.readers import Shot
+from bec_ray.files.record import Action, Known, Record
+from bec_ray.files.sources import read_source
+from bec_ray.imaging.lab import Lab, window_of
 from bec_ray.sine_gordon.dataset import float_lists, phase_table
 from bec_ray.sine_gordon.fringe_fit import (
     CHUNK,
@@ -22,13 +27,12 @@ from bec_ray.sine_gordon.fringe_fit import (
 )
 from bec_ray.sine_gordon.fringes import Fringes
 
-Source = TypeVar("Source")
-
 
 @dataclass(frozen=True)
 class Picture:
     """What a picture's file says about it."""
 
+    name: str
     file: Path
     index: int | None  # its place in a stack
     unit: str
@@ -39,7 +43,7 @@ class Picture:
 class Fit(NamedTuple):
     """One picture's fit, which does not depend on the others."""
 
-    picture: Picture
+    masked_pixels: int
     shape: tuple[int, ...]
     raw: tuple[np.ndarray, np.ndarray]  # that of `fit_stack`, for a stack of one
 
@@ -49,9 +53,8 @@ class FittedFiles:
     """The fits of `pictures`, in order. The files of one folder count as one setting."""
 
     pictures: list[Picture]
-    kept: list[int]  # the place of each among the sources
     fringes: Fringes
-    failures: list[str]  # one line for each file that could not be used
+    failures: list[str]  # one line for each picture whose shape is not the usual one
 
     @property
     def folders(self) -> dict[Path, int]:
@@ -75,6 +78,7 @@ class FittedFiles:
             fringes.phase,
             np.array([folders[picture.file.parent] for picture in self.pictures]),
             file=[printable(picture.file.as_posix()) for picture in self.pictures],
+            folder=[printable(picture.file.parent.as_posix()) for picture in self.pictures],
             index=pa.array([picture.index for picture in self.pictures], pa.int32()),
             unit=[picture.unit for picture in self.pictures],
             masked_pixels=[picture.masked_pixels for picture in self.pictures],
@@ -98,58 +102,97 @@ class FittedFiles:
         return table
 
 
-def fit_files(
-    sources: Sequence[Source],
-    read: Callable[[Source], tuple[np.ndarray, Picture]],
-    pixel_um: float,
-    origin: str | float = "ensemble",
-    progress: Progress | None = None,
-    known: dict[Source, Fit] | None = None,
-) -> FittedFiles:
-    """Fit the picture that `read` gives for each source. A bad one is noted, and the rest finished.
+@dataclass(frozen=True)
+class ReadPicture:
+    """A batch's step for one shot: its picture, cropped and turned, and its masked pixels."""
+
+    lab: Lab
+    transpose: bool = False
+
+    def read(self, source: Source) -> Shot:
+        return read_source(source, self.lab)
+
+    def process(self, shot: Shot, known: Known, action: Action) -> tuple[np.ndarray, int]:
+        image = shot.image[window_of(self.lab.roi, shot.image.shape)]
+        image = check_pictures(image.T if self.transpose else image, shot.file)
+        return image, sum(shot.masked.values())
+
+
+class FringeFits:
+    """A batch's step over the ensemble, whose shots share one origin. `keep` takes the fits.
 
     Rows and columns must mean the same in every shot, so the commonest shape is the one kept.
-    Sources in `known` are not read again, and new fits are added to it.
     """
-    check_options(pixel_um, origin)
-    done = {} if known is None else known
-    waiting: list[tuple[Source, Picture, np.ndarray]] = []
-    failures = []
 
-    def fit_waiting() -> None:
-        rows, references = fit_stack(np.stack([image for *_, image in waiting]))
-        for n, (source, picture, image) in enumerate(waiting):
-            done[source] = Fit(picture, image.shape, (rows[n : n + 1], references[n : n + 1]))
-        waiting.clear()
+    resumable = False
 
-    for place, source in enumerate(sources):
-        if source in done:
-            continue
-        try:
-            image, picture = read(source)
-            image = check_pictures(image, str(picture.file))
-        except InputError as error:
-            failures.append(str(error))
-            continue
-        if waiting and (image.shape != waiting[0][2].shape or len(waiting) * image.size >= CHUNK):
-            fit_waiting()
-        waiting.append((source, picture, image))
-        if progress:
-            progress(place + 1, len(sources))
-    if waiting:
-        fit_waiting()
-    fits = {place: done[source] for place, source in enumerate(sources) if source in done}
-    if not fits:
-        raise InputError(
-            failures[0] if len(sources) == 1 else f"No picture could be read. {failures[0]}"
-        )
-    usual = Counter(fit.shape for fit in fits.values()).most_common(1)[0][0]
-    check_options(pixel_um, origin, usual[-1])
-    failures += [
-        f"{fit.picture.file} has shape {fit.shape}, and the others {usual}. Crop them all alike."
-        for fit in fits.values()
-        if fit.shape != usual
-    ]
-    kept = [place for place, fit in fits.items() if fit.shape == usual]
-    fringes = assemble((fits[place].raw for place in kept), pixel_um, origin)
-    return FittedFiles([fits[place].picture for place in kept], kept, fringes, failures)
+    def __init__(
+        self,
+        step: ReadPicture,
+        pixel_um: float,
+        origin: str | float,
+        keep: Callable[[FittedFiles], None],
+    ) -> None:
+        check_options(pixel_um, origin)
+        self.record = Record()
+        self._step, self._pixel_um, self._origin, self._keep = step, pixel_um, origin, keep
+        self._fits: dict[str, Fit] = {}
+        self._waiting: list[tuple[str, np.ndarray, int]] = []
+        self._offsets: dict[str, int] = {}
+
+    def __enter__(self) -> Self:
+        self._watched = tempfile.TemporaryFile()  # pictures whose files the camera may write over
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._watched.close()
+
+    def add(self, known: Known, value: tuple[np.ndarray, int]) -> None:
+        image, waiting = value[0], self._waiting
+        if waiting and (image.shape != waiting[0][1].shape or len(waiting) * image.size >= CHUNK):
+            self._fit_waiting()
+        waiting.append((known.name, *value))
+        if known.source and known.source.taken:
+            self._offsets[known.name] = self._watched.seek(0, 2)
+            np.save(self._watched, image.astype(np.float32))
+
+    def picture(self, name: str) -> np.ndarray:
+        known = self.record.shots[name]
+        if known.source and name not in self._offsets:
+            return self._step.process(self._step.read(known.source), known, "keep")[0]
+        self._watched.seek(self._offsets[name])
+        return np.asarray(np.load(self._watched))
+
+    def store(self) -> None:
+        self._fit_waiting()
+        if not self._fits:
+            causes = [failure.reason for failure in self.record.failures()]
+            raise InputError(" ".join(["No picture could be read.", *causes[:1]]))
+        usual = Counter(fit.shape for fit in self._fits.values()).most_common(1)[0][0]
+        check_options(self._pixel_um, self._origin, usual[-1])
+        pictures, raws, failures = [], [], []
+        for name, fit in self._fits.items():
+            shot = self.record.shots[name]
+            if fit.shape == usual:
+                about = shot.index, shot.unit, fit.masked_pixels, shot.variables
+                pictures.append(Picture(name, Path(shot.file), *about))
+                raws.append(fit.raw)
+            else:
+                failures.append(
+                    f"{shot.file} has shape {fit.shape}, and the others {usual}. Crop them alike."
+                )
+        fringes = assemble(raws, self._pixel_um, self._origin)
+        if fringes.faint.all():
+            raise InputError(
+                "No row shows fringes. Each row must cross at least two of them; if each column "
+                "does, pass --transpose."
+            )
+        self._keep(FittedFiles(pictures, fringes, failures))
+
+    def _fit_waiting(self) -> None:
+        if not self._waiting:
+            return
+        rows, references = fit_stack(np.stack([image for _, image, _ in self._waiting]))
+        for n, (name, image, masked) in enumerate(self._waiting):
+            self._fits[name] = Fit(masked, image.shape, (rows[n : n + 1], references[n : n + 1]))
+        self._waiting.clear()

@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.csv
 import torch
 
-from bec_ray.core.claims import claim_folder
 from bec_ray.core.errors import InputError, check_integer
 from bec_ray.core.progress import Progress
+from bec_ray.core.resuming import start_or_resume
 from bec_ray.core.tables import write_csv
 from bec_ray.training.loop import Shard, fit
 from bec_ray.training.step import Learner
@@ -65,7 +65,7 @@ def open_run(task: Task, rows: pa.Table, folder: Path, stop_at: int | None) -> i
     if stop_at is not None:
         check_integer("stop_at", stop_at, at_least=1)
     steps = task.training.total_steps(len(rows))
-    claim_folder(folder / RUN_FILE, "run", "training run", settings_of(task, rows))
+    start_or_resume(folder / RUN_FILE, "run", "training run", settings_of(task, rows))
     return steps
 
 

@@ -13,8 +13,8 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from bec_ray.core.claims import read_record, write_record
 from bec_ray.core.errors import InputError
+from bec_ray.core.resuming import read_record, write_record
 from bec_ray.core.staging import staged
 from bec_ray.training.weights import MODEL_FILE
 

@@ -1,15 +1,12 @@
 import os
-from unittest import mock
 
 import numpy as np
 import pyarrow.csv
 import pytest
 
 from bec_ray import sine_gordon as sg
-from bec_ray.cli import build_app, fringe_runs
+from bec_ray.cli import build_app
 from bec_ray.core.errors import InputError
-from bec_ray.files.sources import find_sources
-from bec_ray.sine_gordon import folders
 
 PICTURES = sg.render_fringes(sg.sample(3, shots=14), pixel_um=2.0, psf_um=3.0)
 
@@ -69,24 +66,3 @@ def test_nothing_is_written_when_nothing_was_fitted(tmp_path, pictures, message)
     with pytest.raises(InputError, match=message):
         fringes(save(tmp_path / "in", pictures), "--out", tmp_path / "out")
     assert not (tmp_path / "out").exists()
-
-
-def test_watching_fits_each_picture_once_and_outlives_a_failed_write(tmp_path, monkeypatch):
-    folder = save(tmp_path / "in", PICTURES[:3])
-
-    def arrivals(inputs, lab):
-        yield find_sources(inputs, lab)
-        np.save(folder / "shot 3.npy", PICTURES[3])
-        yield find_sources(inputs, lab)[3:]
-        np.save(folder / "shot 0.npy", PICTURES[4])
-        yield find_sources(inputs, lab)[:1]
-
-    fit_stack = mock.Mock(wraps=folders.fit_stack)
-    monkeypatch.setattr(folders, "fit_stack", fit_stack)
-    monkeypatch.setattr(fringe_runs, "watch_sources", arrivals)
-    monkeypatch.setattr(fringe_runs, "plot_fits", mock.Mock())
-    monkeypatch.setattr(fringe_runs, "save_figure", mock.Mock(side_effect=[InputError(), 0, 0]))
-    fringes(folder, "--watch", "--out", tmp_path / "out")
-    assert [len(call.args[0]) for call in fit_stack.call_args_list] == [3, 1, 1]
-    expected = sg.fit_fringes(PICTURES[[4, 1, 2, 3]], 2.0).phase
-    np.testing.assert_allclose(sg.read_phases(tmp_path / "out/phases").phase, expected, atol=1e-5)

@@ -15,7 +15,7 @@ from bec_ray import BecRayError, InputError, Lab, Reconstruction, pgpe
 from bec_ray.cli import build_app
 from bec_ray.core.datasets import new_dataset, write_dataset, write_part
 from bec_ray.core.units import oscillator_length_um
-from bec_ray.distributed import reconstruct as placing
+from bec_ray.distributed import batches as placing
 from bec_ray.pgpe.snapshots import KIND, to_table
 from bec_ray.phase.scores import fidelity
 from bec_ray.phase.summary import Summary
@@ -187,7 +187,7 @@ def test_flags_that_would_be_ignored_are_refused(shots, tmp_path, flags, message
 
 def test_ray_is_used_only_when_asked_for(monkeypatch):
     def place(**asked):
-        return next(placing.run_batch(None, range(10**5), **asked))
+        return next(placing.map_tasks(None, range(10**5), **asked))
 
     monkeypatch.setattr(placing, "cpu_count", lambda: 8)
     monkeypatch.setattr(placing, "_on_ray", lambda *_: ["ray"])
@@ -205,7 +205,7 @@ def test_a_process_that_dies_gives_one_line():
             return os._exit, (1,)
 
     with pytest.raises(BecRayError, match="Finished shots are kept"):
-        list(placing.run_batch(Fatal(), range(20), ray=False, actors=2))
+        list(placing.map_tasks(Fatal(), range(20), ray=False, actors=2))
 
 
 def test_a_datasets_rows_are_found_and_tabulated_as_they_are_stored(tmp_path, thermal_modes):
@@ -219,7 +219,7 @@ def test_a_datasets_rows_are_found_and_tabulated_as_they_are_stored(tmp_path, th
     for row, field in enumerate(pgpe.render(thermal_modes[:3])):
         assert fidelity(np.load(out / f"gas-{row:06}.npz")["psi"], field) > 0.999
     tables = [rows(out / name) for name in ("shots.csv", "vortices.csv")]
-    Summary(out, overwrite=False).write({})
+    Summary(out, overwrite=False).store()
     assert tables == [rows(out / name) for name in ("shots.csv", "vortices.csv")]
 
 

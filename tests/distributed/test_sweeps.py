@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from bec_ray.core.claims import claim_folder
 from bec_ray.core.errors import InputError
+from bec_ray.core.resuming import start_or_resume
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.search import Search, varied
 from bec_ray.plots.sweeps import write_report
@@ -44,7 +44,7 @@ for loss in 2.0, 0.5:
 
 def test_the_report_shows_every_trial_and_a_users_text_stays_text(tmp_path):
     folder = tmp_path / "<i>sweep"
-    claim_folder(folder / SWEEP_FILE, "sweep", "sweep", {"data": {"name": "<script>"}})
+    start_or_resume(folder / SWEEP_FILE, "sweep", "sweep", {"data": {"name": "<script>"}})
     history = [{"step": 1, "validation_loss": 2.0}]
     trials = [
         Trial("good", {"rate": 0.1}, "finished", history[0], history),

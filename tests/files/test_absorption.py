@@ -155,7 +155,7 @@ def test_a_flag_overrides_the_labs_way_of_giving_the_pixel(tmp_path):
 def test_files_and_arrays_pair_under_a_labs_usual_words(tmp_path, names):
     for name, frame in zip(names.split(), cube(), strict=True):
         saved(tmp_path, frame, f"{name}.npy")
-    (source,) = find_sources([tmp_path], Lab())
+    (source,) = find_sources([tmp_path], Lab()).sources
     assert abs(read_source(source, Lab()).image - OD).max() < 1e-3
     np.savez(tmp_path / "one.npz", **dict(zip(names.split(), cube(), strict=True)))
     assert abs(read_image(tmp_path / "one.npz") - OD).max() < 1e-3
@@ -164,14 +164,14 @@ def test_files_and_arrays_pair_under_a_labs_usual_words(tmp_path, names):
 def test_an_image_is_a_density_unless_its_fellows_are_raw_frames(tmp_path):
     for name in ("Image_1", "Image_2"):
         saved(tmp_path, OD, f"{name}.npy")
-    assert [source.problem for source in find_sources([tmp_path], Lab())] == [None, None]
+    assert [source.problem for source in find_sources([tmp_path], Lab()).sources] == [None, None]
     saved(tmp_path, OD, "Probe_1.npy")
-    whole, lone = find_sources([tmp_path], Lab())
+    whole, lone = find_sources([tmp_path], Lab()).sources
     assert len(whole.files) == 2 and "not one each" in lone.problem
 
 
 def test_a_real_labs_triples_pair_as_they_are_named(shared_data):
     folder = shared_data / "ring_shots"
-    depths = [read_source(source, Lab()).image for source in find_sources([folder], Lab())]
+    depths = [read_source(source, Lab()).image for source in find_sources([folder], Lab()).sources]
     rings = [np.nanpercentile(depth, 99) for depth in depths]
     assert len(depths) == 4 and min(rings[2:]) > max(rings[:2])

@@ -104,3 +104,24 @@ def test_too_many_shots_are_refused_from_the_header(tmp_path):
         file.create_dataset("phase", (3 * 10**7, 35), "f4", chunks=(1000, 35))
     with pytest.raises(LimitError, match="30,000,000 shots"):
         load(tmp_path / "a.h5")
+
+
+def test_the_settings_are_found_in_any_letter_case_and_by_a_column_of_files(tmp_path):
+    about = {"Setting": HOLD_MS, "File": ["a.h5", "b.h5"] * 30}
+    table = pa.table(about | {f"phase_{i}": PHASES[:, i] for i in range(35)})
+    pyarrow.csv.write_csv(table, path := tmp_path / "a.csv")
+    assert np.bincount(load(path).setting).tolist() == [20] * 3
+    assert np.bincount(load(path, group_by="setting").setting).tolist() == [20] * 3
+    assert load(path, group_by="file").setting.tolist() == [0, 1] * 30
+
+
+def test_values_from_names_and_logs_group_the_shots_and_reach_the_tables(tmp_path):
+    for number, name in enumerate(("J_2/a", "J_2/b", "J_10/a")):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        np.save(tmp_path / name, PHASES[20 * number :][:20])
+    inputs = load(tmp_path, recursive=True, group_by="j")
+    assert inputs.names == ["J 2", "J 10"] and np.bincount(inputs.setting).tolist() == [40, 20]
+    assert [values["J"] for values in inputs.values()] == [2, 10]
+    assert inputs.columns()["file"][20].as_py().endswith("b.npy")
+    (tmp_path / "J_10" / "a.csv").write_text("hold_ms\n" + "1\n3\n" * 10)
+    assert load(tmp_path / "J_10", group_by="hold_ms").setting.tolist() == [0, 1] * 10

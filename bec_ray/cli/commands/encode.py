@@ -32,6 +32,7 @@ def encode(
     array: options.Array = None,
     layout: options.Layout = None,
     labels: options.Labels = None,
+    recursive: options.Recursive = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Place each shot of two coupled 1D gases along the VAE's active neuron."""
@@ -39,6 +40,7 @@ def encode(
     import numpy as np
     import pyarrow as pa
 
+    from bec_ray.core.staging import staged_together
     from bec_ray.core.tables import write_csv
     from bec_ray.latent.encode import encode as encode_shots
     from bec_ray.latent.model import load_model
@@ -66,7 +68,6 @@ def encode(
     for note in code.notes:
         print(note)
     if out:
-        table, arrays, picture = (out / name for name in _OUTPUTS)
         columns = {"shot": np.arange(len(code)), "setting": np.array(inputs.names)[inputs.setting]}
         for n in range(vae.active):
             suffix = f"_{n + 1}" if n else ""
@@ -74,11 +75,13 @@ def encode(
         columns |= {"coherence": code.coherence, "winding": code.winding}
         if found:
             columns |= {"soliton": found.flagged, "threshold": found.threshold}
-        write_csv(pa.table(columns), table, overwrite=overwrite)
-        code.save(arrays, overwrite=overwrite)
         title = "Simulated shots" if inputs.simulated else None
         figure = code.plot(title, found.flagged if found else None)
-        save_figure(figure, picture, overwrite=overwrite)
+        with staged_together(out) as drafts:
+            table, arrays, picture = (drafts / name for name in _OUTPUTS)
+            write_csv(pa.table(columns | inputs.columns(columns)), table)
+            code.save(arrays)
+            save_figure(figure, picture)
         print(f"Wrote {', '.join(_OUTPUTS)} to {out}.")
     raise Exit(2 if inputs.failures else 0)
 

@@ -34,6 +34,7 @@ def fringes(
     frames: options.Frames = None,
     triples: options.Triples = None,
     stack: options.Stack = None,
+    recursive: options.Recursive = None,
     channel: options.Channel = None,
     labels: options.Labels = None,
     species: options.Species = None,
@@ -51,8 +52,9 @@ def fringes(
     Each row of a picture is one position along the gas, and crosses the fringes.
     """
     lab = options.lab_from(config, locals())
-    from bec_ray.cli.fringe_runs import FringeRun
-    from bec_ray.files.sources import find_sources
+    from bec_ray.cli.fringe_runs import run_fringes
 
-    run = FringeRun(inputs, lab, out, origin, transpose, overwrite)
-    raise Exit(run.watch() if watch else run.fit(find_sources(inputs, lab)))
+    status = run_fringes(
+        inputs, lab, out, origin=origin, transpose=transpose, overwrite=overwrite, watch=watch
+    )
+    raise Exit(status)

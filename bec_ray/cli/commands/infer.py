@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Annotated, Any
@@ -5,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from bec_ray.cli import options, phases
+from bec_ray.cli.progress import complain
 from bec_ray.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,6 +37,7 @@ def infer(
     array: options.Array = None,
     layout: options.Layout = None,
     labels: options.Labels = None,
+    recursive: options.Recursive = None,
     seed: options.Seed = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -42,7 +45,8 @@ def infer(
     flags = dict(locals())
     import pyarrow as pa
 
-    from bec_ray.core.tables import write_csv
+    from bec_ray.core.staging import staged_together
+    from bec_ray.core.tables import columns_of, write_csv
     from bec_ray.inference.infer import infer as infer_state
 
     if model and not drift:
@@ -59,27 +63,30 @@ def infer(
         phases.check_outputs(files, out, written, overwrite)
     keys = ("psf_error_um", "tof_ms", "species", "seed")
     given = {key: flags[key] for key in keys if flags[key] is not None}
-    rows, failures = [], dict[str, list[str]]()
-    for number, (name, stem) in enumerate(zip(inputs.names, stems, strict=True)):
-        try:
-            shots = inputs.phase[inputs.setting == number]
-            state = infer_state(shots, inputs.pixel_um, inputs.psf_um, **given)
-            print(name, indent(state.summary(), "  "), sep="\n", flush=True)
-            rows.append({"setting": number, "name": name} | _columns(state))
-            if out:
-                _save(
-                    state, out / stem, f"Simulated: {name}" if inputs.simulated else name, overwrite
-                )
-            if drift and state.verdict == "thermal":
-                print(indent(state.drift(vae).summary(), "  "))
-        except (ValueError, ArithmeticError) as error:  # whatever one fit does, the rest are made
-            cause = str(error) if isinstance(error, InputError) else f"the fit failed: {error!r}"
-            failures.setdefault(cause, []).append(name)
+    rows, failures = list[dict[str, Any]](), dict[str, list[str]]()
+    with staged_together(out) if out else nullcontext() as drafts:
+        for number, (name, stem) in enumerate(zip(inputs.names, stems, strict=True)):
+            try:
+                shots = inputs.phase[inputs.setting == number]
+                state = infer_state(shots, inputs.pixel_um, inputs.psf_um, **given)
+                print(name, indent(state.summary(), "  "), sep="\n", flush=True)
+                rows.append({"setting": number, "name": name} | _columns(state))
+                if drafts:
+                    _save(state, drafts / stem, f"Simulated: {name}" if inputs.simulated else name)
+                if drift and state.verdict == "thermal":
+                    print(indent(state.drift(vae).summary(), "  "))
+            except (ValueError, ArithmeticError) as error:  # the other fits are still made
+                known = isinstance(error, InputError)
+                cause = str(error) if known else f"the fit failed: {error!r}"
+                failures.setdefault(cause, []).append(name)
+        if drafts and rows:
+            scan = inputs.values(taken=rows[0])
+            table = columns_of([row | scan[row["setting"]] for row in rows])
+            write_csv(pa.table(table), drafts / "states.csv")
     if out and rows:
-        write_csv(pa.Table.from_pylist(rows), out / "states.csv", overwrite=overwrite)
         print(f"Wrote states.csv, and each setting's .npz and .png, to {out}.")
     # A mistake in the flags fails every setting alike, and is said once.
-    phases.complain(
+    complain(
         [
             cause if len(names) == len(stems) else f"{'; '.join(names)}: {cause}"
             for cause, names in failures.items()
@@ -98,8 +105,8 @@ def _columns(state: "Inference") -> dict[str, Any]:
     return row | {"notes": " ".join(state.notes)}
 
 
-def _save(state: "Inference", stem: Path, title: str, overwrite: bool) -> None:
+def _save(state: "Inference", stem: Path, title: str) -> None:
     from bec_ray.plots.style import save_figure
 
-    state.save(stem.with_suffix(".npz"), overwrite=overwrite)
-    save_figure(state.plot(title), stem.with_suffix(".png"), overwrite=overwrite)
+    state.save(stem.with_suffix(".npz"))
+    save_figure(state.plot(title), stem.with_suffix(".png"))

@@ -46,6 +46,7 @@ def reconstruct(
     frames: options.Frames = None,
     triples: options.Triples = None,
     stack: options.Stack = None,
+    recursive: options.Recursive = None,
     channel: options.Channel = None,
     labels: options.Labels = None,
     alpha: options.Alpha = None,
@@ -76,18 +77,26 @@ def reconstruct(
     """
     lab = options.lab_from(config, locals())
     from dataclasses import replace
+    from functools import partial
 
-    from bec_ray.cli.batches import Reporter
+    from bec_ray.cli.batches import MOST_LINES, Printer, run_or_watch, writing_to
+    from bec_ray.cli.progress import say
     from bec_ray.core.errors import InputError
     from bec_ray.core.staging import check_output_folder
-    from bec_ray.phase.batch import SIMULATED, Batch, find_shots
+    from bec_ray.distributed.batches import map_tasks
+    from bec_ray.files.runner import Runner
+    from bec_ray.files.watch import Watcher
+    from bec_ray.phase.batch import ReconstructShot, find_shots
     from bec_ray.phase.benchmark import PIXEL_X0
+    from bec_ray.phase.result import CHARGE_NOTE
     from bec_ray.phase.settings import ReconstructionConfig
+    from bec_ray.phase.summary import SIMULATED, Entry, Summary
 
     if watch and (ray or address or actors is not None):
         raise InputError("--watch works on this machine. Remove --ray, --actors and --address.")
     check_output_folder(inputs, out)
-    shots = [] if watch else find_shots(inputs, lab, out)
+    found = None if watch else find_shots(inputs, lab, out)
+    shots = found.sources if found else []
     simulated = [shot.files[0][0] == SIMULATED for shot in shots]
     if shots and all(simulated) and lab.pixel_x0 is None and lab.object_pixel_um is None:
         lab = replace(lab, pixel_x0=PIXEL_X0)
@@ -99,9 +108,16 @@ def reconstruct(
         raise InputError(
             f"A dataset is imaged at --pixel-x0 {PIXEL_X0} with no blur. Leave those settings out."
         )
-    reporter = Reporter(Batch(lab, settings, out.absolute(), overwrite, pictures, watch))
-    if watch:
-        reporter.watch(inputs)
-    else:
-        reporter.run(shots, ray=ray, actors=actors, address=address)
-    raise Exit(reporter.finish(out))
+    printer = Printer(None if len(shots) > MOST_LINES else Entry.describe, lambda e: e.verdict)
+    step = ReconstructShot(lab, settings, out.absolute(), overwrite, pictures)
+    mapper = partial(map_tasks, ray=False if watch else ray, actors=actors, address=address)
+    with writing_to(out, inputs):
+        files = [*inputs, *(path for shot in shots for path in shot.paths)]
+        summary = Summary(out.absolute(), overwrite, files)
+        runner = Runner(step, summary, printer, overwrite=overwrite, mapper=mapper)
+        run_or_watch(runner, Watcher(inputs, lab, out), found, "Reconstructing")
+    totals = printer.totals
+    if totals["failed"] < totals.total():
+        counts = ", ".join(f"{count} {verdict}" for verdict, count in totals.most_common())
+        say([f"Results are in {out}: {counts}. {CHARGE_NOTE}"])
+    raise Exit(2 if totals["failed"] else 0)

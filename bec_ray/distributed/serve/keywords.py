@@ -24,9 +24,10 @@ def _fields(config: type[Config], *without: str) -> dict[str, Any]:
 _OF_2D_GASES = _fields(ReconstructionConfig, "pixel_um", "species", "roi")
 _KEYWORDS: dict[str, dict[str, Any]] = {
     "reconstruct": _fields(ReconstructionConfig)
-    | _fields(Lab, "triples", "stack")
+    | _fields(Lab, "triples", "recursive", "stack")
     | {"method": Literal[METHODS], "index": int},
-    "fringes": _fields(Lab, "triples", *_OF_2D_GASES) | {"origin": str, "transpose": bool},
+    "fringes": _fields(Lab, "triples", "recursive", *_OF_2D_GASES)
+    | {"origin": str, "transpose": bool},
     "encode": _PHASES,
     "infer": _PHASES
     | {"psf_error_um": float, "tof_ms": float, "species": str, "seed": int, "setting": int},

@@ -11,11 +11,12 @@ from bec_ray.core.errors import InputError
 from bec_ray.files.formats.contents import Contents
 
 File = str | Path | BinaryIO
+Stamp = tuple[int, int]  # a file's size, and when it was written
 
 # What a folder is searched for. A file that is named is read whatever its extension.
 SUFFIXES = (
     *(".fits", ".fit", ".fts", ".tif", ".tiff", ".png", ".npy", ".npz", ".mat"),
-    *(".h5", ".hdf5", ".hdf", ".csv", ".tsv", ".asc", ".dat", ".txt"),
+    *(".h5", ".hdf5", ".hdf", ".csv", ".tsv", ".asc", ".dat", ".txt", ".parquet", ".json"),
 )
 # Each reader is imported when it is needed, since its library is slow to load.
 _FORMATS = (
@@ -76,7 +77,11 @@ def name_of(file: File) -> str:
     return str(file) if isinstance(file, str | Path) else "the file"
 
 
-def stamp_of(file: File) -> object:
+def stem_of(path: Path) -> str:
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
+def stamp_of(file: File) -> Stamp | None:
     """A value that changes when the file is written; None for a stream, or a missing file."""
     if isinstance(file, str | Path):
         with suppress(OSError):

@@ -1,15 +1,21 @@
 """What a file holds, in one form for every format: arrays not yet loaded, and scalars."""
 
+import codecs
+import io
 import math
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from bec_ray.core.errors import InputError, LimitError
 
 Scalar = bool | int | float | str
+Values = dict[str, Scalar]  # of a scan, by name
+_AXIS = re.compile(r"[xyz](s|[-_ ].*|axis|grid)?|rows?|columns?|pixels?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ class Contents:
     variables: dict[str, Scalar] = field(default_factory=dict)
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # a table's other columns
     notes: list[str] = field(default_factory=list)  # how the file was understood
+    aliases: dict[str, str] = field(default_factory=dict)  # what the file says an array holds
 
     def add(self, name: str, value: Any) -> None:
         """Keep a loaded value as a variable or an array, if it is either."""
@@ -49,6 +56,20 @@ class Contents:
         elif array.dtype.kind in "iufc":
             self.arrays.append(Stored(name, array.shape, lambda: array))
 
+    def vectors(self, length: int, sides: Sequence[int] = ()) -> dict[str, np.ndarray]:
+        """The real vectors with a value for each of `length` shots, less the axes of `sides`."""
+        found = {}
+        for stored in self.arrays:
+            is_axis = length in sides and _AXIS.fullmatch(stored.name.rpartition("/")[2])
+            if stored.axes == (length,) and not is_axis:
+                found[stored.name] = np.ravel(stored.load()).real
+        # A name needs its groups only where they tell it from another.
+        ends = [name.rpartition("/")[2] for name in found]
+        return {
+            self.aliases.get(name, end if ends.count(end) == 1 else name): values
+            for end, (name, values) in zip(ends, found.items(), strict=True)
+        }
+
     def add_variables(self, items: Iterable[tuple[str, Any]]) -> None:
         for name, value in items:
             array = np.asarray(value)
@@ -57,6 +78,18 @@ class Contents:
                 value = value.decode(errors="replace")
             if isinstance(value, Scalar):
                 self.variables[name] = value
+
+
+@contextmanager
+def as_text(stream: BinaryIO) -> Iterator[io.TextIOWrapper]:
+    """UTF-8 or UTF-16. Only titles and names hold letters, so one that is misread does no harm."""
+    wide = stream.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    stream.seek(0)
+    text = io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", "replace")
+    try:
+        yield text
+    finally:
+        text.detach()  # or it would close the caller's stream
 
 
 def describe(shape: Sequence[int]) -> str:

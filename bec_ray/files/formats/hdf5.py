@@ -1,5 +1,7 @@
 """HDF5, with labscript's layout: frames under /images, and scan variables on /globals."""
 
+import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -9,6 +11,8 @@ import h5py
 import numpy as np
 
 from bec_ray.files.formats.contents import Contents, Stored
+
+_NDSCAN_AXES = re.compile(r"datasets/ndscan\.(.*\.)?axes")
 
 
 @contextmanager
@@ -23,6 +27,8 @@ def read_hdf5(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
         # A labscript shot also holds every device's instructions and traces.
         labscript = "globals" in items and any(name.startswith("images/") for name in items)
         for name, item in items.items():
+            if _NDSCAN_AXES.fullmatch(name):
+                contents.aliases |= _scanned_parameters(name, item)
             if not is_array(item) or (labscript and not name.startswith("images/")):
                 continue
             if item.size == 1:
@@ -30,6 +36,16 @@ def read_hdf5(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
             else:
                 contents.arrays.append(Stored(name, item.shape, partial(np.asarray, item)))
         yield contents
+
+
+def _scanned_parameters(name: str, axes: h5py.Dataset) -> dict[str, str]:
+    """ndscan numbers its axes, and says in JSON which parameter each one is."""
+    with suppress(ValueError, TypeError, KeyError):
+        return {
+            f"{name.removesuffix('axes')}points.axis_{n}": axis["param"]["fqn"].rpartition(".")[2]
+            for n, axis in enumerate(json.loads(axes[()]))
+        }
+    return {}
 
 
 def members(file: h5py.File) -> list[tuple[str, Any]]:

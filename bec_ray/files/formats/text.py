@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from bec_ray.core.errors import InputError
-from bec_ray.files.formats.contents import Contents, check_size
+from bec_ray.files.formats.contents import Contents, as_text, check_size
 from bec_ray.files.formats.tables import is_text, starts_with_axis, table_contents
 
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
@@ -60,16 +60,12 @@ def read_text(stream: BinaryIO, *, limit: int, labels: str | None) -> Iterator[C
         raise InputError("it is a pickle, which is never loaded. Save numeric arrays.")
     if b"\0" in start and not wide:
         raise InputError(f"it is a binary file of an unknown kind, so {_NO_NUMBERS}")
-    # Only titles and names hold letters, so one that is misread does no harm.
-    text = io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", "replace")
-    try:
+    with as_text(stream) as text:
         sample = [line for _, line in islice(_lines(text), _SAMPLE)]
         comments = dict(islice(_lines(text, comments=True), _SAMPLE))
         dialect, width = _choose_dialect(sample)
         check_size(width * sum(1 for _ in _lines(text)), limit)
         lines = dict(_lines(text))
-    finally:
-        text.detach()  # or it would close the caller's stream
     yield _parse(lines, comments, dialect, width, labels)
 
 

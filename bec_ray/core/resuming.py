@@ -10,7 +10,7 @@ from bec_ray.core.formats import make_header, parse_header
 from bec_ray.core.staging import staged
 
 
-def claim_folder(file: Path, kind: str, name: str, settings: Mapping[str, Any]) -> None:
+def start_or_resume(file: Path, kind: str, name: str, settings: Mapping[str, Any]) -> None:
     """Record `settings` in `file`, in a new folder; or check that the folder holds the same."""
     folder = file.parent
     if file.exists():
