@@ -34,7 +34,7 @@ def drawn_clouds(draw: Draw, side: int, zoom: int = 1) -> Scene:
     blurred = (draw.uniform(0, 1.3).clamp(max=1) * (1 - depth)).clamp(max=0.7)
     blurred = torch.minimum(blurred, (1 - (0.7 / zoom / width) ** 2).clamp(min=0))
     own = width * (1 - blurred).sqrt()
-    holes = _holes(draw, places, present, local, own, depth / (1 - blurred), axis)
+    holes = _holes(draw, places, present, local, own, (depth / (1 - blurred)).clamp(max=1), axis)
     density = envelope * holes * _sound(draw, z, radius, width, depth, axis)
     return Scene(density, coarse, places, present, width, depth, width * blurred.sqrt())
 
