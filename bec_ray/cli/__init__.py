@@ -52,6 +52,8 @@ def run_plainly(app: typer.Typer) -> None:
         app()
     except BecRayError as error:
         _fail(str(error))
+    except MemoryError:
+        _fail("There is not enough memory for this. Split the input, or use a larger machine.")
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
 

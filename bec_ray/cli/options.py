@@ -42,7 +42,13 @@ Triples = Annotated[
 Recursive = Annotated[
     bool | None, Option("--recursive", help="Also search the folders within those given.")
 ]
-Stack = Annotated[bool | None, Option("--stack", help="A file's first axis counts shots.")]
+Stack = Annotated[bool | None, Option("--stack", help="A file holds many shots.")]
+StackAxis = Annotated[
+    str | None, Option(help="Which axis counts a stack's shots: first or last.  [default: found]")
+]
+Decimal = Annotated[
+    str | None, Option(help="A text file's decimal mark: comma or point.  [default: found]")
+]
 Channel = Annotated[str | None, Option(help="Of a colour picture: red, green or blue.")]
 Labels = Annotated[
     str | None,

@@ -1,12 +1,22 @@
 """Which of a file's arrays is the image, or which are the atoms, probe and dark frames."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
-from bec_ray.core.errors import InputError, LimitError
-from bec_ray.files.formats.contents import Stored, check_size, describe, listing, named
+from bec_ray.core.errors import BadShotError, InputError
+from bec_ray.files.formats.contents import (
+    CELL,
+    SMALLEST_SIDE,
+    Contents,
+    Stored,
+    describe,
+    listing,
+    named,
+)
 from bec_ray.imaging.absorption import Frames
 from bec_ray.imaging.lab import CHANNELS, Lab
 
@@ -108,6 +118,11 @@ def choose_arrays(arrays: Sequence[Stored], lab: Lab) -> dict[str, Stored]:
         return dict(zip(by_name, images, strict=True))
     elif lab.frames and len(order := parse_order(lab.frames)) == len(images):
         return dict(zip(order, images, strict=True))
+    if all(CELL.search(image.name) for image in images):
+        advice = "They must be of one shape" if lab.stack else "Pass --stack if they are shots"
+        raise InputError(
+            f"it holds cells: {listing(images)}. {advice}, or choose one with --array."
+        )
     raise InputError(
         f"it holds several images: {listing(images)}. Choose one or a group with --array NAME, "
         "or name raw frames with --frames atoms=NAME,probe=NAME,dark=NAME."
@@ -119,13 +134,91 @@ def _roles_by_name(images: Sequence[Stored]) -> list[str] | None:
     return settle_roles(roles) if len({rest.casefold() for rest in rests}) == 1 else None
 
 
-def load_array(stored: Stored, lab: Lab, limit: int) -> np.ndarray:
-    """Load an image or a stack of them, once its header is within the limits."""
-    plane = sorted(stored.shape)[-2:]
-    if plane[0] * plane[1] > MAX_PIXELS and (len(stored.axes) < 3 or min(stored.axes) < 5):
-        raise LimitError(f"it is {describe(stored.shape)}; the limit is 8192 × 8192. Crop it.")
-    check_size(stored.size, limit)
+def check_frames(contents: Contents, chosen: Iterable[Stored]) -> None:
+    """Refuse a shot that its file marks as failed, or of whose frames one is empty."""
+    names = [stored.name for stored in chosen]
+    for group in contents.failed:
+        if not names or any(
+            f"/{name}/".startswith(f"/{group}/".replace("//", "/")) for name in names
+        ):
+            raise BadShotError("it is marked failed_shot: the camera lost a frame.")
+    rests = {split_role(name)[0].casefold() for name in names}
+    for stored in contents.arrays:
+        rest, role = split_role(stored.name)
+        if role and not stored.size and (not names or rest.casefold() in rests):
+            raise BadShotError(f"its frame {stored.name} is empty: the camera lost it.")
+
+
+def join_cells(contents: Contents) -> None:
+    """Make a stack of each MATLAB cell array of images, and a vector of each of numbers.
+
+    An empty cell becomes an image of NaN, so that the others keep their places.
+    """
+    cells: dict[str, dict[int, Stored]] = defaultdict(dict)
+    numbers = (
+        Stored(name, (), partial(np.asarray, value))
+        for name, value in contents.variables.items()
+        if not isinstance(value, str)
+    )
+    for stored in (*contents.arrays, *numbers):
+        if place := CELL.search(stored.name):
+            cells[CELL.sub("", stored.name, count=1)][int(place[1])] = stored
+    for name, parts in cells.items():
+        shapes = {part.shape for part in parts.values() if part.size}
+        if len(shapes) == 1:
+            shape, joined = (max(parts), *shapes.pop()), {part.name for part in parts.values()}
+            contents.arrays = [stored for stored in contents.arrays if stored.name not in joined]
+            contents.variables = {k: v for k, v in contents.variables.items() if k not in joined}
+            contents.arrays.append(
+                Stored(name, shape, partial(_stack_cells, parts, shape), cells=True)
+            )
+
+
+def _stack_cells(parts: dict[int, Stored], shape: tuple[int, ...]) -> np.ndarray:
+    filled = {number: part.load() for number, part in parts.items() if part.size}
+    blank = np.broadcast_to(np.float32("nan"), shape[1:])
+    return np.stack([filled.get(number, blank) for number in range(1, shape[0] + 1)])
+
+
+def shot_axis(stored: Stored, lab: Lab) -> int | None:
+    """The axis that counts a stack's shots, or None if only its values can tell."""
+    shape = stored.shape
+    if lab.stack_axis or stored.cells or stored.colour or len(shape) < 3:
+        return -1 if lab.stack_axis == "last" and len(shape) > 2 and not stored.cells else 0
+    if shape[2] < SMALLEST_SIDE <= min(shape[:2]):
+        return -1
+    return None if stored.matlab and len(shape) == 3 else 0
+
+
+def _axis_without_cloud(values: np.ndarray) -> int:
+    """A cloud rises and falls along the axes of its image, and not from shot to shot."""
+
+    def bump(axis: int) -> float:
+        others = tuple({0, 1, 2} - {axis})
+        profile = np.nansum(values, others, float) * values.shape[axis]
+        return float(np.ptp(profile - np.linspace(profile[0], profile[-1], len(profile))))
+
+    first, middle, last = map(bump, range(3))
+    if last >= 0.3 * middle and last >= 0.3 * first:
+        return 0
+    if first > 3 * last:
+        return -1
+    raise InputError(
+        f"it is {describe(values.shape)}, and either end axis may count its shots. Pass "
+        "--stack-axis first, or --stack-axis last."
+    )
+
+
+def load_array(stored: Stored, lab: Lab) -> np.ndarray:
+    """Load an image or a stack of them, with the shots along its first axis."""
     values = np.asarray(stored.load())
+    if stored.frames == 0:
+        raise InputError("its index starts again for each frame, but the last frame is cut short.")
+    if stored.frames > 1:
+        values = values.reshape(stored.frames, -1, values.shape[1])
+    elif lab.stack and values.dtype.kind != "c":
+        axis = shot_axis(stored, lab)
+        values = np.moveaxis(values, _axis_without_cloud(values) if axis is None else axis, 0)
     if values.dtype.kind == "c":
         raise InputError("it is complex. Save the density, abs(psi)**2.")
     if lab.channel and not lab.stack and values.ndim == 3 and len(values) in (3, 4):

@@ -1,6 +1,7 @@
 """A lab's image files to density: the one reader behind every command and the endpoint."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -11,14 +12,17 @@ import numpy as np
 from bec_ray.core.errors import BadShotError, InputError, LimitError, check_integer
 from bec_ray.files.folders import search
 from bec_ray.files.formats import File, name_of, open_file, stamp_of
-from bec_ray.files.formats.contents import Contents, Scalar, describe
+from bec_ray.files.formats.contents import Contents, Limits, Scalar, Stored, describe, named
 from bec_ray.files.frames import (
     IMAGE,
     MAX_PIXELS,
     ROLES,
+    check_frames,
     choose_arrays,
+    join_cells,
     load_array,
     parse_order,
+    shot_axis,
     split_cube,
 )
 from bec_ray.imaging.absorption import Frames, absorb, contradiction
@@ -64,7 +68,7 @@ def read_shot(
             order or by role.
         lab: a `Lab`, or its TOML file. If it is calibrated, raw frames give atoms per µm², and
             otherwise optical density.
-        index: which shot to take, where the first axis of the file counts shots.
+        index: which shot to take, where the file is a stack of them.
         limit: the most values that one array may hold.
         options: keys of `Lab`, which override it: `array`, `frames`, `alpha`, and so on.
     """
@@ -96,11 +100,15 @@ def read_shot(
     return Shot(image, unit, masked, variables, list(dict.fromkeys(notes)), name_of(first))
 
 
-def count_shots(file: File, lab: Lab) -> int:
-    """The length of a stack's first axis, from its header."""
-    with open_file(file, MAX_VALUES, lab.labels) as contents:
-        stored = next(iter(choose_arrays(contents.arrays, lab).values()))
-        return stored.shape[0] if len(stored.shape) > 2 + stored.colour else 1
+def count_shots(file: File, lab: Lab, limit: int = MAX_VALUES) -> int:
+    """The length of a stack, from its header where that tells."""
+    with _opened(file, lab, limit) as (_, chosen):
+        stored = next(iter(chosen.values()))
+        if (axis := shot_axis(stored, lab)) is not None:
+            return (
+                stored.shape[axis] if len(stored.shape) > 2 + stored.colour else stored.frames or 1
+            )
+    return len(next(iter(_load_stack(file, lab, limit, stamp_of(file))[0].values())))
 
 
 def count_frames(file: Path, lab: Lab) -> int:
@@ -160,10 +168,27 @@ def _read_frames(file: File, lab: Lab, index: int | None, limit: int) -> tuple[F
         raise InputError(f"{name_of(file)}: {error}") from None
 
 
+@contextmanager
+def _opened(file: File, lab: Lab, limit: int) -> Iterator[tuple[Contents, dict[str, Stored]]]:
+    """A file's contents, and the arrays to load from it by role."""
+    limits = Limits(limit, MAX_PIXELS)
+    with open_file(file, limits, lab.labels, lab.decimal) as contents:
+        if lab.stack and "{" not in (lab.array or "") + (lab.frames or ""):
+            join_cells(contents)
+        try:
+            chosen = choose_arrays(contents.arrays, lab)
+        except InputError:  # of which a lost frame may be the cause
+            check_frames(contents, named(contents.arrays, lab.array) if lab.array else [])
+            raise
+        check_frames(contents, chosen.values())
+        for stored in chosen.values():
+            limits.check(stored.shape)
+        yield contents, chosen
+
+
 def _load(file: File, lab: Lab, limit: int) -> tuple[Frames, Contents]:
-    with open_file(file, limit, lab.labels) as contents:
-        chosen = choose_arrays(contents.arrays, lab)
-        arrays = {role: load_array(stored, lab, limit) for role, stored in chosen.items()}
+    with _opened(file, lab, limit) as (contents, chosen):
+        arrays = {role: load_array(stored, lab) for role, stored in chosen.items()}
         shape = next(iter(arrays.values())).shape
         stacked = lab.stack and len(shape) > 2
         contents.columns = contents.vectors(shape[0], shape[-2:]) if stacked else {}
@@ -187,6 +212,8 @@ def _density(frames: Frames, lab: Lab, told: bool) -> tuple[np.ndarray, str, dic
     if len({frame.shape for frame in frames.values()}) > 1 or frames["atoms"].ndim != 2:
         shapes = ", ".join(f"{role} {describe(frame.shape)}" for role, frame in frames.items())
         raise InputError(f"its frames must be 2D and alike, but are {shapes}. See --stack.")
+    for role in (role for role in ROLES[:2] if not frames[role].any()):
+        raise InputError(f"its {role} frame is empty: the camera lost it.")
     if not told and (cause := contradiction(frames)):
         means = ", ".join(f"{np.nanmean(frame):.4g}" for frame in frames.values())
         raise InputError(

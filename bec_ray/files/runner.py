@@ -67,6 +67,7 @@ def attempt(step: Step[Value], overwrite: bool, task: Task) -> Outcome[Value]:
         return Outcome(known, action, step.process(shot, known, action))
     except Exception as error:  # whatever one shot does, the rest are finished
         cause = str(error) if isinstance(error, InputError | OSError) else repr(error)
+        cause = "there is not enough memory for it." if isinstance(error, MemoryError) else cause
         where = source.path if source.index is None else f"{source.path}, shot {source.index}"
         reason = printable(cause if cause.startswith(str(source.path)) else f"{where}: {cause}")
         variables = shot.variables if shot else source.named | source.logged

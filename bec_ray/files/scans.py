@@ -12,7 +12,7 @@ from pathlib import Path
 
 from bec_ray.core.errors import InputError
 from bec_ray.files.formats import SUFFIXES
-from bec_ray.files.formats.contents import Scalar, Values, as_text
+from bec_ray.files.formats.contents import NUMBER, Scalar, Values, as_text, parse_value
 
 LOG_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".parquet")
 _NARROW = 12  # a table with fewer columns is neither an image nor phases
@@ -33,7 +33,6 @@ _KEYS = re.compile(
     r"|name|path",
     re.IGNORECASE,
 )
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def values_in_name(name: str) -> Values:
@@ -49,8 +48,9 @@ def values_in_name(name: str) -> Values:
         if link == "-" and re.fullmatch(_SIGNED_UNITS, unit or "") and number[0].isdigit():
             number = f"-{number}"
         # Letters that run into digits are mostly a label, as in Rb87 or a checksum.
-        if key and (link or unit or found[0] == name or not number.isdigit()):
-            values[f"{key}_{unit}" if unit else key] = _parsed(number.replace("p", "."))
+        alone = found[0] == name and "_" not in key
+        if key and (link or unit or alone or not number.isdigit()):
+            values[f"{key}_{unit}" if unit else key] = parse_value(number.replace("p", "."))
     return values
 
 
@@ -64,12 +64,6 @@ def _shot_number(name: str) -> list[int]:
     numbers = re.findall(r"\d+", _VALUE.sub(unless_counter, name))
     numbers = numbers or re.findall(r"^\D*(\d+)$", name)  # as in cloud_12
     return [int(numbers[0])] if len(numbers) == 1 else []
-
-
-def _parsed(cell: str) -> Scalar:
-    if not _NUMBER.fullmatch(cell):
-        return cell
-    return int(cell) if cell.lstrip("+-").isdigit() else float(cell.replace(",", "."))
 
 
 @dataclass(frozen=True)
@@ -95,7 +89,7 @@ def read_log(path: Path) -> Log | None:
 def _is_header(names: Sequence[str]) -> bool:
     """Whether these are the names of a log's columns, and not of pixels."""
     series = Counter(re.sub(r"[-+]?[\d.,]+", "#", name) for name in names)
-    named = any(names) and not any(map(_NUMBER.fullmatch, names))
+    named = any(names) and not any(map(NUMBER.fullmatch, names))
     keyed = any(map(_KEYS.fullmatch, names))
     numbered = max((count for name, count in series.items() if name), default=0)
     return named and numbered < (_NARROW if keyed else 6) and (keyed or len(names) < _NARROW)
@@ -205,7 +199,7 @@ class FolderLogs:
             self.used.add(path)
             for name, cell in rows[0].items():
                 if all(row.get(name) == cell for row in rows):  # lines that disagree give nothing
-                    values[name] = _parsed(cell)
+                    values[name] = parse_value(cell)
         return values
 
 

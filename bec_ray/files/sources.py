@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bec_ray.core.errors import InputError
 from bec_ray.files.folders import Source, group_frames, is_shot_file, search
+from bec_ray.files.formats import stem_of
 from bec_ray.files.formats.contents import Values, listing
 from bec_ray.files.frames import IMAGE
 from bec_ray.files.readers import Shot, count_shots, read_shot
@@ -106,9 +107,11 @@ def without_previews(files: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     """The files, less the 8-bit pictures that share a name with another; and those pictures."""
     kinds: dict[tuple[Path, str], set[str]] = defaultdict(set)
     for file in files:
-        kinds[file.parent, file.stem].add(file.suffix.lower())
+        kinds[file.parent, stem_of(file)].add(file.suffix.lower())
     small = {".jpg", ".jpeg", ".bmp"}
-    previews = [f for f in files if f.suffix.lower() in small and kinds[f.parent, f.stem] - small]
+    previews = [
+        f for f in files if f.suffix.lower() in small and kinds[f.parent, stem_of(f)] - small
+    ]
     return sorted_out(files, previews), previews
 
 

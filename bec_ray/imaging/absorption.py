@@ -56,16 +56,21 @@ def absorb(
 
 
 def clipped(frame: np.ndarray, lab: Lab) -> np.ndarray:
-    """Pixels at the camera's ceiling: `max_counts`, or else a top count of 2ᵏ − 1."""
+    """Pixels at the camera's ceiling: `max_counts`, or else a top count of (2ᵏ − 1) × 2ˢ.
+
+    A camera of k bits may store its counts shifted up by s, as in the top bits of 16.
+    """
     if lab.max_counts is not None:
         return np.asarray(frame >= lab.max_counts)
-    top = np.fmax.reduce(frame, axis=None)
-    if top not in (255, 1023, 4095, 16383, 65520, 65535):  # 65520 is 12 bits stored in the top 16
-        return np.zeros(frame.shape, bool)
+    top, none = float(np.fmax.reduce(frame, axis=None)), np.zeros(frame.shape, bool)
+    step = int(top) & -int(top) if top.is_integer() and 0 < top < 2**16 else 0
+    if not step or top / step + 1 not in (2**8, 2**10, 2**12, 2**14, 2**16):
+        return none
+    if not np.ptp(frame) or (step > 1 and np.any(frame % step > 0)):
+        return none
     at_top = np.asarray(frame == top)
     # Counts may also just end there by chance, and then do not pile up.
-    piled = top == 65535 or at_top.sum() > 1 + np.count_nonzero(frame == top - 1)
-    return at_top & piled if np.ptp(frame) else np.zeros(frame.shape, bool)
+    return at_top & (top + step == 2**16 or at_top.sum() > 1 + np.sum(frame == top - step))
 
 
 def contradiction(frames: Frames) -> str | None:

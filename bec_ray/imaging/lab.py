@@ -11,7 +11,12 @@ from bec_ray.core.errors import InputError, check_number
 from bec_ray.core.units import find_species
 
 CHANNELS = ("red", "green", "blue")
-_LABELS = ("none", "column", "row", "both")
+_CHOICES = {
+    "channel": CHANNELS,
+    "labels": ("none", "column", "row", "both"),
+    "decimal": ("comma", "point"),
+    "stack_axis": ("first", "last"),
+}
 # The ways to state the pixel size, and the blur. Overriding one way sets the others aside.
 _ALTERNATIVES = (
     ({"pixel_x0"}, {"pixel_um"}, {"camera_pixel_um", "magnification"}),
@@ -49,13 +54,15 @@ class Lab(Config):
     frames: str | None = None
     channel: str | None = None
     labels: str | None = None
+    decimal: str | None = None
     stack: bool = False
+    stack_axis: str | None = None
     triples: bool = False
     recursive: bool = False
 
     def __post_init__(self) -> None:
         find_species(self.species)
-        for name, allowed in (("channel", CHANNELS), ("labels", _LABELS)):
+        for name, allowed in _CHOICES.items():
             if (value := getattr(self, name)) not in (None, *allowed):
                 raise InputError(f"{name} must be one of {', '.join(allowed)}, got {value!r}.")
         if self.roi is not None:

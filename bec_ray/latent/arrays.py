@@ -1,20 +1,18 @@
 """Phases in a lab's file: which arrays they are, and which axis counts the shots."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from bec_ray.core.errors import InputError, LimitError
+from bec_ray.core.errors import InputError
 from bec_ray.files.formats import File, open_file
-from bec_ray.files.formats.contents import Stored, Values, check_size, describe, listing, named
+from bec_ray.files.formats.contents import CELL, Limits, Stored, Values, describe, listing, named
 from bec_ray.latent.shots import MAX_PIXELS
 
 MAX_SHOTS = 20_000_000
 MAX_VALUES = 10**7 * MAX_PIXELS
 _AXES = ("settings", "shots", "channels", "pixels")
-_CELL = re.compile(r"\{\d+\}")
 
 
 @dataclass(frozen=True)
@@ -42,11 +40,12 @@ def read_phase_file(
     """
     wanted = ["shots", *["channels"] * (channels > 1), "pixels"]
     axes = _parse_layout(layout, wanted)
-    with open_file(file, limit, labels) as contents:
+    limits = Limits(limit, shots=MAX_SHOTS)
+    with open_file(file, limits, labels) as contents:
         chosen = _choose(contents.arrays, array)
-        check_size(sum(stored.size for stored in chosen), limit)
-        if (longest := max(max(stored.shape) for stored in chosen)) > MAX_SHOTS:
-            raise LimitError(f"it holds {longest:,} shots; the limit is {MAX_SHOTS:,}. Split it.")
+        for stored in chosen:
+            limits.check(stored.shape)
+        limits.check_count(sum(stored.size for stored in chosen))
         groups = [group for stored in chosen for group in _arrange(stored, axes, wanted)]
         if len({group.shape[1:] for group in groups if len(group)}) > 1:
             raise InputError(
@@ -86,12 +85,12 @@ def _choose(arrays: Sequence[Stored], name: str | None) -> list[Stored]:
     arrays = named(arrays, name) if name else arrays
     filled = [stored for stored in arrays if stored.size]
     tables = [stored for stored in filled if len(stored.axes) > 1] or filled
-    families = {_CELL.sub("{}", stored.name) for stored in tables}
+    families = {CELL.sub("{}", stored.name) for stored in tables}
     if not families:
         raise InputError("it holds no array of numbers.")
     if len(families) > 1:
         raise InputError(f"it holds several arrays: {listing(tables)}. Choose with --array NAME.")
-    return [stored for stored in arrays if _CELL.sub("{}", stored.name) in families]
+    return [stored for stored in arrays if CELL.sub("{}", stored.name) in families]
 
 
 def _arrange(stored: Stored, axes: list[str], wanted: list[str]) -> list[np.ndarray]:

@@ -95,7 +95,8 @@ def test_an_index_is_announced_and_can_be_denied():
         (table(VALUES).replace(str(VALUES[0, 4]), "oops"), "line 1 holds 'oops'"),
         (table(VALUES).replace(str(VALUES[0, 0]), "#DIV/0!"), "line 1 holds '#DIV/0!'"),
         ("1,234\t987\t1,002\n950\t1,100\t12\n", "1,234 may mark decimals or thousands"),
-        ("1.234,5;987,1;2,5\n950,5;1.100,2;12,5\n", "line 1 holds '1.234,5'"),
+        ("1,234;2,987\n3,950;1,100\n", "1,234 may mark decimals or thousands"),
+        ("1.25;987,1;2,5\n950,5;1,2;12,5\n", "line 1 holds '1.25'"),
         ('name,x0,x1\n"two\nlines",1,2\nb,3,4\n', "line 3 has an unclosed quote"),
         ("Dear diary,\nno shots today.\n", "no rows of real numbers"),
         ("", "empty"),
@@ -104,3 +105,35 @@ def test_an_index_is_announced_and_can_be_denied():
 def test_what_cannot_be_understood_is_named(text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("separator", ["\t", ";", ","])
+@pytest.mark.parametrize("marks", [",.", ".,", " ,", "'.", "\xa0,", "\u202f,"])
+@pytest.mark.parametrize(("scale", "places"), [(3e3, 0), (3e3, 1), (3e6, 0)])
+def test_thousands_separators_are_understood(separator, marks, scale, places):
+    values = (scale * np.random.default_rng(2).random((12, 14))).round(places)
+    quote, swap = '"' * (separator == ","), str.maketrans(",.", marks)
+    rows = [[quote + f"{v:,.{places}f}".translate(swap) + quote for v in row] for row in values]
+    np.testing.assert_array_equal(read(table(rows, separator)), values)
+
+
+def test_a_flag_settles_an_ambiguous_comma_and_a_point_marks_decimals_unless_it_cannot():
+    text = "1,234\t2,987\n3,950\t1,100\n"
+    assert read(text, decimal="comma")[0, 0] == 1.234 and read(text, decimal="point")[0, 0] == 1234
+    values = (1 + abs(VALUES)).round(3)
+    rows = [[100 + n, *(f"{value:.3f}" for value in row)] for n, row in enumerate(values)]
+    np.testing.assert_array_equal(read(table(rows)), values)
+    hundreds = np.rint(100 + 100 * values)
+    for separator in " ,":
+        np.testing.assert_array_equal(read(table(hundreds.astype(int), separator)), hundreds)
+
+
+def test_a_kinetic_series_in_one_table_is_its_frames():
+    frames = np.random.default_rng(0).integers(0, 99, (4, 16, 10))
+    indexed = table(np.vstack([np.c_[1:17, frame] for frame in frames]), "\t")
+    for text in (indexed, "\n".join(map(table, frames))):
+        np.testing.assert_array_equal(read(text, index=2), frames[2])
+        with pytest.raises(InputError, match=r"4 × 16 × 10.*--stack"):
+            read(text)
+    with pytest.raises(InputError, match="last frame is cut short"):
+        read("".join(indexed.splitlines(keepends=True)[:-3]))

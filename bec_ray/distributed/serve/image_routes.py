@@ -68,7 +68,7 @@ class FitFringes(Route):
         with suppress(ValueError):
             origin = float(origin)
         shots = []
-        for index in range(count_shots(file, lab)) if lab.stack else [None]:
+        for index in range(count_shots(file, lab, self.config.max_values)) if lab.stack else [None]:
             file.seek(0)
             shots.append(read_shot(file, lab, index=index, limit=self.config.max_values))
         window = window_of(lab.roi, shots[0].image.shape)

@@ -8,40 +8,50 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bec_ray.core.errors import InputError
-from bec_ray.files.formats.contents import Contents
+from bec_ray.files.formats.contents import Contents, Limits
 
 File = str | Path | BinaryIO
 Stamp = tuple[int, int]  # a file's size, and when it was written
 
 # What a folder is searched for. A file that is named is read whatever its extension.
 SUFFIXES = (
-    *(".fits", ".fit", ".fts", ".tif", ".tiff", ".png", ".npy", ".npz", ".mat"),
-    *(".h5", ".hdf5", ".hdf", ".csv", ".tsv", ".asc", ".dat", ".txt", ".parquet", ".json"),
+    *(".fits", ".fit", ".fts", ".tif", ".tiff", ".png", ".pgm", ".bmp", ".jpg", ".jpeg"),
+    *(".sif", ".spe", ".ibw", ".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf", ".parquet", ".json"),
+    *(".csv", ".tsv", ".asc", ".dat", ".txt", ".fits.gz", ".fit.gz", ".fts.gz"),
 )
-# Each reader is imported when it is needed, since its library is slow to load.
+# How each begins. Its reader is imported when it is needed, since its library is slow to load.
 _FORMATS = (
-    ((b"SIMPLE ",), "FITS", "fits.read_fits"),
-    ((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "TIFF", "pictures.read_tiff"),
-    ((b"\x89PNG",), "PNG", "pictures.read_png"),
-    ((b"\x93NUMPY",), ".npy", "numpy_files.read_npy"),
-    ((b"PK\3\4", b"PK\5\6"), ".npz", "numpy_files.read_npz"),
-    ((b"MATLAB 5.0 MAT-file",), "MATLAB", "matlab.read_v5"),
-    ((b"MATLAB 7.3 MAT-file",), "MATLAB", "matlab.read_v73"),
-    ((b"\x89HDF",), "HDF5", "hdf5.read_hdf5"),
-    ((b"PAR1",), "Parquet", "tables.read_parquet"),
-    ((b"",), "text", "text.read_text"),
+    (rb"SIMPLE ", "FITS", "fits.read_fits"),
+    (rb"\x1f\x8b\x08", "compressed FITS", "fits.read_gzipped"),
+    (rb"II[*+]\0|MM\0[*+]", "TIFF", "pictures.read_tiff"),
+    (rb"\x89PNG", "PNG", "pictures.read_png"),
+    (rb"P[25]\s+(#|\d+\s+\d+\s+\d+\s)", "PGM", "pictures.read_pgm"),
+    (rb"BM.{4}\0{4}", "BMP", "pictures.read_bmp"),
+    (rb"\xff\xd8\xff", "JPEG", "pictures.read_jpeg"),
+    (rb"Andor Technology Multi-Channel File\n", "Andor", "cameras.read_sif"),
+    (rb"\x93NUMPY", ".npy", "numpy_files.read_npy"),
+    (rb"PK(\x03\x04|\x05\x06)", ".npz", "numpy_files.read_npz"),
+    (rb"MATLAB 5.0 MAT-file", "MATLAB", "matlab.read_v5"),
+    (rb"MATLAB 7.3 MAT-file", "MATLAB", "matlab.read_v73"),
+    (rb"\x89HDF", "HDF5", "hdf5.read_hdf5"),
+    (rb"PAR1", "Parquet", "tables.read_parquet"),
+    (rb".{2996}\x67\x45\x23\x01|(?=.*\0\0).{4098}UU", "Princeton", "cameras.read_spe"),
+    (rb"[\x05\x07]\0|\0[\x05\x07]", "Igor", "cameras.read_ibw"),
+    # A camera's text file may begin with a [Section], which is not JSON.
+    (rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*([-\d\[\]]|null|NaN))', "JSON", "json_arrays.read_json"),
+    (rb"", "text", "text.read_text"),
 )
-# A camera's text file may begin with a [Section], which is not JSON.
-_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*([-\d\[\]]|null|NaN))')
 
 
 @contextmanager
-def open_file(file: File, limit: int, labels: str | None = None) -> Iterator[Contents]:
+def open_file(
+    file: File, limits: Limits, labels: str | None = None, decimal: str | None = None
+) -> Iterator[Contents]:
     """The contents of a path or a binary stream. Any error in the block names the file.
 
-    A stream is read from its start, and left open.
-    Formats with no header to go by refuse more than `limit` values before loading them.
-    `labels` says whether a table has an index column or a header row.
+    A stream is read from its start, and left open. Formats that must be loaded whole refuse what
+    is beyond the `limits` first. `labels` says whether a table has an index column or a header
+    row, and `decimal` whether its decimal mark is a "comma" or a "point".
     """
     kind = "data"
     try:
@@ -50,16 +60,14 @@ def open_file(file: File, limit: int, labels: str | None = None) -> Iterator[Con
                 stack.enter_context(Path(file).open("rb")) if isinstance(file, str | Path) else file
             )
             stream.seek(0)
-            head = stream.read(32)
+            head = stream.read(4100)
             stream.seek(0)
             if not head:
                 raise InputError("it is empty. Save it again.")
-            kind, reader = next(found[1:] for found in _FORMATS if head.startswith(found[0]))
-            if _JSON.match(head):
-                kind, reader = "JSON", "json_arrays.read_json"
+            kind, reader = next(f[1:] for f in _FORMATS if re.match(f[0], head, re.DOTALL))
             module, function = reader.split(".")
             read = getattr(import_module(f"{__name__}.{module}"), function)
-            yield stack.enter_context(read(stream, limit=limit, labels=labels))
+            yield stack.enter_context(read(stream, limits=limits, labels=labels, decimal=decimal))
     except InputError as error:
         raise type(error)(f"{name_of(file)}: {error}") from None
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:

@@ -15,7 +15,36 @@ from bec_ray.core.errors import InputError, LimitError
 
 Scalar = bool | int | float | str
 Values = dict[str, Scalar]  # of a scan, by name
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+CELL = re.compile(r"\{(\d+)\}")  # in the name of an element of a MATLAB cell array
+SMALLEST_SIDE = 12  # a shorter axis counts frames, channels or shots, and not pixels
 _AXIS = re.compile(r"[xyz](s|[-_ ].*|axis|grid)?|rows?|columns?|pixels?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The most that one array may hold: in all, in one image, and along any one axis."""
+
+    values: int
+    pixels: float = math.inf
+    shots: float = math.inf
+
+    def check(self, shape: Sequence[int]) -> None:
+        axes = [length for length in shape if length != 1]
+        # An image lies along a stack's last two axes, unless a short one follows the first two.
+        first = len(axes) > 2 and axes[2] < SMALLEST_SIDE <= min(axes[:2])
+        pixels = math.prod(axes[:2] if first else axes[-2:])
+        if pixels > self.pixels:
+            raise LimitError(f"it is {describe(shape)}; the limit is 8192 × 8192. Crop it.")
+        if (longest := max(axes, default=1)) > self.shots:
+            raise LimitError(f"it holds {longest:,} shots; the limit is {self.shots:,}. Split it.")
+        self.check_count(math.prod(axes))
+
+    def check_count(self, values: int) -> None:
+        if values > self.values:
+            raise LimitError(
+                f"it holds {values:,} values, and the limit is {self.values:,}. Split it."
+            )
 
 
 @dataclass(frozen=True)
@@ -26,6 +55,9 @@ class Stored:
     shape: tuple[int, ...]
     load: Callable[[], np.ndarray]
     colour: bool = False  # the last axis holds a picture's channels
+    frames: int = 1  # how many a table holds, one below the other; 0 if the last is cut short
+    matlab: bool = False  # whose users count a stack's shots along the last axis
+    cells: bool = False  # the first axis counts those of a cell array
 
     @property
     def size(self) -> int:
@@ -47,6 +79,7 @@ class Contents:
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # a table's other columns
     notes: list[str] = field(default_factory=list)  # how the file was understood
     aliases: dict[str, str] = field(default_factory=dict)  # what the file says an array holds
+    failed: list[str] = field(default_factory=list)  # the groups that it marks as failed shots
 
     def add(self, name: str, value: Any) -> None:
         """Keep a loaded value as a variable or an array, if it is either."""
@@ -101,9 +134,20 @@ def listing(items: Sequence[object], most: int = 12) -> str:
     return ", ".join(map(str, items[:most])) + more
 
 
-def check_size(values: int, limit: int) -> None:
-    if values > limit:
-        raise LimitError(f"it holds {values:,} values, and the limit is {limit:,}. Split it.")
+def read_values(stream: BinaryIO, at: int, dtype: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """An array that lies in a file as it would in memory."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if stream.seek(0, 2) < at + size:
+        raise EOFError("its end is missing")
+    stream.seek(at)
+    return np.frombuffer(stream.read(size), dtype).reshape(shape)
+
+
+def parse_value(text: str) -> Scalar:
+    """A number, with either decimal mark, or else the text."""
+    if not NUMBER.fullmatch(text):
+        return text
+    return int(text) if text.lstrip("+-").isdigit() else float(text.replace(",", "."))
 
 
 def named(arrays: Sequence[Stored], name: str) -> list[Stored]:

@@ -1,5 +1,7 @@
 """FITS images and cubes, with the header's cards as variables."""
 
+import gzip
+import io
 import re
 import warnings
 from collections.abc import Iterator
@@ -9,12 +11,32 @@ from typing import Any, BinaryIO
 
 from astropy.io import fits
 
-from bec_ray.files.formats.contents import Contents, Stored
+from bec_ray.core.errors import InputError
+from bec_ray.files.formats.contents import Contents, Limits, Stored
 
 _STRUCTURE = re.compile(
     r"|SIMPLE|XTENSION|BITPIX|NAXIS\d*|EXTEND|EXTNAME|[PG]COUNT|BZERO|BSCALE|BLANK|COMMENT|HISTORY"
     r"|CHECKSUM|DATASUM"
 )
+
+
+@contextmanager
+def read_gzipped(stream: BinaryIO, *, limits: Limits, **_: Any) -> Iterator[Contents]:
+    with gzip.GzipFile(fileobj=stream, mode="rb") as inner:
+        if inner.read(7) != b"SIMPLE ":
+            raise InputError("it is compressed, and not FITS. Unpack it.")
+        inner.seek(0)
+        # To find the end of a unit it must be unpacked, so its header is checked before that.
+        with suppress(EOFError), warnings.catch_warnings(action="ignore"):
+            while inner.peek(1):
+                header = fits.Header.fromfile(inner)
+                shape = [header[f"NAXIS{axis}"] for axis in range(header["NAXIS"], 0, -1)]
+                limits.check(shape)
+                inner.seek(header.data_size_padded, 1)
+        inner.seek(0)
+        whole = io.BytesIO(inner.read(8 * limits.values + 2**24))
+    with read_fits(whole) as contents:
+        yield contents
 
 
 @contextmanager

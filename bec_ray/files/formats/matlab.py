@@ -4,11 +4,13 @@ A struct's field is named `data/od`, and a cell's element `phases{3}`.
 """
 
 import io
+import math
 import struct
 import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -16,14 +18,15 @@ import numpy as np
 import scipy.io
 from scipy.io.matlab import MatlabFunction, MatlabOpaque
 
-from bec_ray.files.formats.contents import Contents, Stored, check_size
+from bec_ray.files.formats.contents import Contents, Limits, Stored
 
 _NUMERIC = ("double", "single", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
-_COMPRESSED, _OBJECT = 15, 17  # miCOMPRESSED, and mxOPAQUE_CLASS
+_MATRIX, _COMPRESSED = 14, 15  # kinds of element
+_NUMERIC_CLASSES, _OBJECT = range(6, 16), 17  # classes of array
 
 
 @contextmanager
-def read_v5(stream: BinaryIO, *, limit: int, **_: Any) -> Iterator[Contents]:
+def read_v5(stream: BinaryIO, *, limits: Limits, **_: Any) -> Iterator[Contents]:
     """Versions 5 to 7."""
 
     def load(name: str) -> np.ndarray:
@@ -31,18 +34,21 @@ def read_v5(stream: BinaryIO, *, limit: int, **_: Any) -> Iterator[Contents]:
             return np.asarray(scipy.io.loadmat(stream, variable_names=[name])[name])
 
     contents = Contents()
-    for name, shape, kind, size in _variables(stream):
+    for name, shape, kind, size, at in _variables(stream):
         stored = Stored(name, shape, partial(load, name))
         if kind in _NUMERIC and stored.size > 1:
             contents.arrays.append(stored)
         elif kind in (*_NUMERIC, "char", "cell", "struct"):
-            check_size(size // 8, limit)  # no header gives the shapes within a cell or a struct
+            limits.check_count(size // 8)
+            if size > min(limits.values, limits.pixels, limits.shots):
+                _check_members(stream, at, limits)
             _flatten(contents, name, load(name))
+    contents.arrays = [replace(stored, matlab=True) for stored in contents.arrays]
     yield contents
 
 
-def _variables(stream: BinaryIO) -> list[tuple[str, tuple[int, ...], str, int]]:
-    """Each variable's name, shape, class and decompressed bytes, from its first few.
+def _variables(stream: BinaryIO) -> list[tuple[str, tuple[int, ...], str, int, int]]:
+    """Each variable's name, shape, class, decompressed bytes and place, from its first few bytes.
 
     `whosmat` gives no sizes, and fails on a whole file that holds a datetime, string or table.
     """
@@ -53,17 +59,61 @@ def _variables(stream: BinaryIO) -> list[tuple[str, tuple[int, ...], str, int]]:
         stream.seek(at)
         start = stream.read(4096)
         kind, size = tag.unpack_from(start)
-        at += 8 + size
+        place, at = at, at + 8 + size
         if kind == _COMPRESSED:
             start = zlib.decompressobj().decompress(start[8:], 4096)
         size, flags = tag.unpack_from(start)[1], tag.unpack_from(start, 16)[0]
         if flags & 0xFF != _OBJECT:
             ((name, shape, mat_class),) = scipy.io.whosmat(io.BytesIO(header + start[: 8 + size]))
             if not name.startswith("__"):  # where the objects' contents are kept
-                found.append((name, shape, mat_class, size))
+                found.append((name, shape, mat_class, size, place))
     if at > end:
         raise EOFError("its end is missing")
     return found
+
+
+def _check_members(stream: BinaryIO, at: int, limits: Limits) -> None:
+    """Check the header of each array in a cell or a struct, which scipy can only load whole."""
+    stream.seek(126)
+    order = "<" if stream.read(2) == b"IM" else ">"
+    stream.seek(at)
+    kind, size = struct.unpack(f"{order}II", stream.read(8))
+    unpacker = zlib.decompressobj() if kind == _COMPRESSED else None
+
+    def read(count: int) -> bytes:
+        data = b"" if unpacker else stream.read(count)
+        while unpacker and len(data) < count and not unpacker.eof:
+            if not (packed := unpacker.unconsumed_tail or stream.read(2**16)):
+                break
+            data += unpacker.decompress(packed, count - len(data))
+        return data
+
+    def skip(count: int) -> None:
+        for start in range(0, count, 2**22):
+            read(min(2**22, count - start))
+
+    def check(left: int) -> int:
+        """The values in a matrix of `left` bytes: its flags, sides, name, and values or members."""
+        flags, size = struct.unpack(f"{order}8xI8xI", read(24))
+        if flags & 0xFF == _OBJECT:
+            skip(left - 24)
+            return 0
+        shape = np.frombuffer(read(size + -size % 8)[:size], f"{order}i4").tolist()
+        left, total = left - 24 - size - -size % 8, 0
+        if flags & 0xFF in _NUMERIC_CLASSES:
+            limits.check(shape)
+            total = math.prod(shape)
+        while left > 0:
+            kind, size = struct.unpack(f"{order}II", read(8))
+            size = 0 if kind >> 16 else size + -size % 8  # a short element lies within its tag
+            if kind == _MATRIX and size:
+                limits.check_count(total := total + check(size))
+            else:
+                skip(size)
+            left -= 8 + size
+        return total
+
+    check(struct.unpack(f"{order}II", read(8))[1] if unpacker else size)
 
 
 def _flatten(contents: Contents, name: str, value: np.ndarray) -> None:
@@ -90,6 +140,8 @@ def read_v73(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
     def add(name: str, item: Any) -> None:
         kind = np.bytes_(item.attrs.get("MATLAB_class", "double")).decode()
         if not isinstance(item, h5py.Dataset):
+            for field, member in members(item) if "{" in name else ():  # a struct in a cell
+                add(f"{name}/{field}", member)
             return
         if item.attrs.get("MATLAB_empty"):
             contents.add(name, np.empty((0, 0)))
@@ -99,7 +151,7 @@ def read_v73(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
         elif is_array(item) and kind in _NUMERIC and item.size == 1:
             contents.add(name, item[()])
         elif is_array(item) and kind in _NUMERIC:
-            contents.arrays.append(Stored(name, item.shape[::-1], lambda: item[()].T))
+            contents.arrays.append(Stored(name, item.shape[::-1], lambda: item[()].T, matlab=True))
 
     contents = Contents()
     with h5py.File(stream, "r") as file:

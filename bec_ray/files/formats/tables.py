@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 
 from bec_ray.core.datasets import from_list_column
 from bec_ray.core.errors import InputError
-from bec_ray.files.formats.contents import Contents, Stored, check_size
+from bec_ray.files.formats.contents import Contents, Limits, Stored
 
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
 _INDEX_NAMES = re.compile(r"|index|row|shot|unnamed: 0|__index_level_0__", re.IGNORECASE)
@@ -22,13 +23,21 @@ _MANY = 16  # numbered columns, which are pixels however many others there are
 
 
 @contextmanager
-def read_parquet(stream: BinaryIO, *, limit: int, labels: str | None) -> Iterator[Contents]:
+def read_parquet(
+    stream: BinaryIO, *, limits: Limits, labels: str | None, **_: Any
+) -> Iterator[Contents]:
     """A column of lists is an array with a row for each list. Otherwise the columns are pixels."""
     file = pq.ParquetFile(stream)
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
-    check_size(sum(g.column(i).num_values for g in groups for i in range(g.num_columns)), limit)
+    rows, counts = file.metadata.num_rows, defaultdict[int, int](int)
+    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+        for number in range(group.num_columns):
+            counts[number] += group.column(number).num_values
+    limits.check_count(sum(counts.values()))
+    limits.check((rows, max(counts.values(), default=0) // max(rows, 1)))
+    nested = [field.name for field in file.schema_arrow if pa.types.is_nested(field.type)]
+    for stored in [] if nested else table_contents(file.schema_arrow.empty_table(), labels).arrays:
+        limits.check((rows, stored.shape[1]))
     table = file.read()
-    nested = [field.name for field in table.schema if pa.types.is_nested(field.type)]
     if not nested:
         yield table_contents(table, labels)
         return
@@ -66,17 +75,28 @@ def table_contents(table: pa.Table, labels: str | None, *, named: bool = True) -
     else:
         pixels = [number for number, column in enumerate(table.columns) if not is_text(column)]
     values = _values(table, pixels)
+    period = _period(values[:, 0])
     if labels is not None:
         indexed = labels in ("column", "both") and pixels[0] == 0
     else:
         called_so = named and _INDEX_NAMES.fullmatch(table.column_names[pixels[0]])
-        indexed = pixels[0] == 0 and bool(called_so or starts_with_axis(values.T))
+        indexed = pixels[0] == 0 and bool(called_so or starts_with_axis(values[:period].T))
     others = sorted(set(range(table.num_columns)) - set(pixels[indexed:]))
     contents = Contents(columns=_columns(table.select(others)) if named else {})
     contents.add("", values[:, int(indexed) :])
+    if indexed and period < len(values):
+        frames = len(values) // period if len(values) % period == 0 else 0
+        contents.arrays = [replace(stored, frames=frames) for stored in contents.arrays]
     if indexed and labels is None:
         contents.notes.append("Its first column was taken as an index; --labels can say otherwise.")
     return contents
+
+
+def _period(column: np.ndarray) -> int:
+    """After how many rows an index starts again, as for each frame of a kinetic series."""
+    period = int(np.argmax(column[1:] == column[0])) + 1 if len(column) > 8 else 0
+    repeats = period >= 8 and _is_monotonic(column[:period])
+    return period if repeats and (column[period:] == column[:-period]).all() else len(column)
 
 
 def _in_order(table: pa.Table, columns: list[int]) -> list[int]:
@@ -90,7 +110,10 @@ def _in_order(table: pa.Table, columns: list[int]) -> list[int]:
 def _values(table: pa.Table, columns: list[int]) -> np.ndarray:
     if not columns or any(is_text(table[n]) for n in columns):
         raise InputError("its columns hold text where numbers are needed. Save the numbers alone.")
-    return np.stack([table[n].cast("float64", safe=False).to_numpy() for n in columns], axis=1)
+    values = np.empty((len(table), len(columns)))
+    for place, number in enumerate(columns):
+        values[:, place] = table[number].cast("float64", safe=False).to_numpy()
+    return values
 
 
 def starts_with_axis(lines: np.ndarray) -> bool:

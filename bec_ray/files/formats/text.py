@@ -5,25 +5,27 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import islice
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from bec_ray.core.errors import InputError
-from bec_ray.files.formats.contents import Contents, as_text, check_size
+from bec_ray.core.errors import InputError, LimitError
+from bec_ray.files.formats.contents import Contents, Limits, as_text
+from bec_ray.files.formats.numbers import NUMBER, PLAIN, find_marks, without_thousands
 from bec_ray.files.formats.tables import is_text, starts_with_axis, table_contents
 
-_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
+_PLAIN = re.compile(PLAIN, re.IGNORECASE)
 _COMMENT = re.compile(r"%|#(?!N/A|[A-Z]+(/0)?[!?])")  # a spreadsheet's errors start with # too
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})*")
+_NARROW_SPACE = re.compile(r"(?<=\d)[\xa0\u2009\u202f\ufffd](?=\d{3}(?!\d))")  # between thousands
 _SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average|median|std|stdev|min|max", re.IGNORECASE)
 _MISSING = ["", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "#N/A", "n/a", "null", "NULL", "None"]
 _SAMPLE = 300  # lines from which the separator and the title's end are told
+_LONGEST_LINE = 2**23  # bytes
 _NO_NUMBERS = (
     "it holds no rows of real numbers. Save FITS, TIFF, PNG, .npy, .npz, MATLAB (-v7 or -v7.3), "
     "HDF5, or text with a line for each row."
@@ -33,6 +35,7 @@ _NO_NUMBERS = (
 @dataclass(frozen=True)
 class _Dialect:
     separator: str  # a space stands for any run of blanks
+    decimal: str | None = None
 
     def cells(self, line: str) -> list[str]:
         if self.separator == " " and '"' not in line:
@@ -41,7 +44,7 @@ class _Dialect:
         return [cell.strip() for cell in row]
 
     def numbers(self, line: str) -> int:
-        return sum(bool(_NUMBER.fullmatch(cell)) for cell in self.cells(line))
+        return sum(bool(NUMBER.fullmatch(cell)) for cell in self.cells(line))
 
     def is_row(self, line: str, width: int) -> bool:
         """Whether a line is data, and not a title, a header or a footer."""
@@ -52,7 +55,9 @@ class _Dialect:
 
 
 @contextmanager
-def read_text(stream: BinaryIO, *, limit: int, labels: str | None) -> Iterator[Contents]:
+def read_text(
+    stream: BinaryIO, *, limits: Limits, labels: str | None, decimal: str | None
+) -> Iterator[Contents]:
     start = stream.read(512)
     stream.seek(0)
     wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -60,20 +65,55 @@ def read_text(stream: BinaryIO, *, limit: int, labels: str | None) -> Iterator[C
         raise InputError("it is a pickle, which is never loaded. Save numeric arrays.")
     if b"\0" in start and not wide:
         raise InputError(f"it is a binary file of an unknown kind, so {_NO_NUMBERS}")
+    lengths = _line_lengths(stream)
     with as_text(stream) as text:
-        sample = [line for _, line in islice(_lines(text), _SAMPLE)]
-        comments = dict(islice(_lines(text, comments=True), _SAMPLE))
-        dialect, width = _choose_dialect(sample)
-        check_size(width * sum(1 for _ in _lines(text)), limit)
+        count = min(_SAMPLE, max(2 * _LONGEST_LINE // len(lengths), 2))
+        sample = dict(islice(_lines(text), count))
+        dialect, width = _choose_dialect(list(sample.values()))
+        dialect = replace(dialect, decimal=decimal)
+        rows = int(lengths[width:].sum())  # shorter lines cannot be rows
+        comments = dict(_lines(text, until=max(sample), comments=True))
+        try:
+            limits.check((rows, width))
+        except LimitError:  # unless a title, a header and an index make the difference
+            first = next((i for i, n in enumerate(sample) if dialect.is_row(sample[n], width)), 0)
+            top = dict(islice(sample.items(), first + 10))
+            shape = rows, width
+            with suppress(InputError, IndexError):
+                height, columns = _parse(top, comments, dialect, width, labels).arrays[0].shape
+                above = [line for n, line in (top | comments).items() if n <= max(top)]
+                shape = rows + height - sum(len(line) >= width for line in above), columns
+            limits.check(shape)
         lines = dict(_lines(text))
     yield _parse(lines, comments, dialect, width, labels)
 
 
-def _lines(text: io.TextIOWrapper, comments: bool = False) -> Iterator[tuple[int, str]]:
+def _line_lengths(stream: BinaryIO) -> np.ndarray:
+    """How many lines there are of each length, in bytes, counted without holding them."""
+    counts, run = np.zeros(1, np.int64), 0
+    for block in chain(iter(lambda: stream.read(2**20), b""), [b"\n"]):
+        codes = np.frombuffer(block, np.uint8)
+        ends = np.flatnonzero((codes == 10) | (codes == 13) if b"\r" in block else codes == 10)
+        lengths = np.diff(ends, prepend=-1 - run) - 1
+        run = len(block) - 1 - int(ends[-1]) if len(ends) else run + len(block)
+        if max(run, lengths.max(initial=0)) > _LONGEST_LINE:
+            raise LimitError("it has a line of more than 8 MB. Save it as .npy or HDF5.")
+        counts = np.pad(counts, (0, max(lengths.max(initial=0) + 1 - len(counts), 0)))
+        np.add.at(counts, lengths, 1)
+    stream.seek(0)
+    return counts
+
+
+def _lines(
+    text: io.TextIOWrapper, until: int | None = None, comments: bool = False
+) -> Iterator[tuple[int, str]]:
     """Each line that holds something, by its number: the comments, or else all the others."""
     text.seek(0)
-    for number, line in enumerate(text, start=1):
-        line = line.replace("\N{MINUS SIGN}", "-").replace("\xa0", " ").strip(" \r\n\x1a")
+    for number, line in enumerate(islice(text, until), start=1):
+        if not line.isascii():
+            line = _NARROW_SPACE.sub("", line) if re.search("[\t;,| ]", line) else line
+            line = line.replace("\N{MINUS SIGN}", "-").replace("\xa0", " ")
+        line = line.strip(" \r\n\x1a")
         if line.strip(' \t,;|"') and bool(_COMMENT.match(line)) == comments:
             yield number, line.lstrip("#% ") if comments else line
 
@@ -84,9 +124,10 @@ def _choose_dialect(sample: list[str]) -> tuple[_Dialect, int]:
 
     def merit(dialect: _Dialect) -> float:
         """The share of the characters that lie in numbers, which a wrong separator spoils."""
-        cells = [cell for line in shown for cell in dialect.cells(line)]
-        parts = (cell for cell in cells if _NUMBER.fullmatch(cell))
-        return sum(len(cell.replace(",", "")) for cell in parts)
+        rows = map(dialect.cells, shown)
+        # A line that stays in one piece is no number with thousands, but many numbers.
+        parts = (c for row in rows for c in row if (NUMBER if row[1:] else _PLAIN).fullmatch(c))
+        return sum(len(re.sub("[, ]", "", cell)) for cell in parts)
 
     dialect = max(map(_Dialect, ";\t,| "), key=merit)
     if not merit(dialect):
@@ -127,6 +168,11 @@ def _parse(
         header.insert(0, "")
     named = len(header) == table.num_columns
     contents = table_contents(table.rename_columns(header) if named else table, labels, named=named)
+    # With no index to start again, empty lines may part the frames.
+    starts = np.flatnonzero(np.diff(numbers[first:], prepend=-1) > 1)
+    heights = np.diff(starts, append=table.num_rows)
+    if len(heights) > 2 and heights.min() == heights.max() >= 16:
+        contents.arrays = [replace(stored, frames=len(heights)) for stored in contents.arrays]
     contents.notes += notes
     return contents
 
@@ -152,7 +198,7 @@ def _is_header(first: list[str], second: list[str]) -> bool:
         first = ["", *first]
     if len(first) != len(second):
         return False
-    pairs = [pair for pair in zip(first, second, strict=True) if all(map(_NUMBER.fullmatch, pair))]
+    pairs = [pair for pair in zip(first, second, strict=True) if all(map(_PLAIN.fullmatch, pair))]
     rows = np.array([[float(cell.replace(",", ".")) for cell in pair] for pair in pairs]).T
     return rows.size > 0 and (starts_with_axis(rows) or starts_with_axis(rows[:, 1:]))
 
@@ -178,13 +224,19 @@ def _read_rows(lines: dict[int, str], dialect: _Dialect, width: int) -> pa.Table
                 f"line {number} has {found} values, and others have {width}. The file is "
                 "truncated, or holds more than one table."
             )
-    cells = [cell for line in rows[:: 1 + len(rows) // 50] for cell in dialect.cells(line)]
+    mark, thousands = find_marks(rows, separator, dialect.cells, dialect.decimal)
+    if thousands:
+        cells = ([without_thousands(c, thousands) for c in dialect.cells(row)] for row in rows)
+        csv.writer(plain := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(
+            cells
+        )
+        rows = plain.getvalue().splitlines()
     table = pyarrow.csv.read_csv(
         io.BytesIO("\n".join([*rows, ""]).encode()),
         pyarrow.csv.ReadOptions(autogenerate_column_names=True, block_size=1 << 26),
         pyarrow.csv.ParseOptions(delimiter=separator),
         pyarrow.csv.ConvertOptions(
-            decimal_point=_decimal_mark([cell for cell in cells if _NUMBER.fullmatch(cell)]),
+            decimal_point=mark,
             null_values=[f"{space}{word}" for word in _MISSING for space in ("", " ")],
         ),
     )
@@ -193,21 +245,11 @@ def _read_rows(lines: dict[int, str], dialect: _Dialect, width: int) -> pa.Table
     return table
 
 
-def _decimal_mark(numbers: list[str]) -> str:
-    commas = [number for number in numbers if "," in number]
-    if commas and len(commas) < len(numbers) and all(map(_GROUPED.fullmatch, numbers)):
-        raise InputError(
-            f"the comma in {commas[0]} may mark decimals or thousands. Save the numbers without "
-            "thousands separators, or with decimal points."
-        )
-    return "," if commas else "."
-
-
 def _refuse_stray_text(lines: list[int], cells: list[str | None]) -> None:
     """A column of names is a label, but one that is largely numbers has a mistake in it."""
     texts = [(cell or "").strip() for cell in cells]
-    numeric = [bool(_NUMBER.fullmatch(text)) for text in texts]
-    if any(numeric) or any(re.fullmatch(r"[-+]?\d{1,3}([,.' ]\d{3})+[.,]?\d*", t) for t in texts):
+    numeric = [bool(NUMBER.fullmatch(text)) for text in texts]
+    if any(numeric):
         odd = [row for row, text in enumerate(texts) if not numeric[row] and text not in _MISSING]
         row = odd[0] if odd else next((i for i, text in enumerate(texts) if "." in text), 0)
         raise InputError(
