@@ -25,7 +25,7 @@ from pygpe import scalar
 
 from bec_ray import gpe
 
-STEP, DURATION, ERRORS, REPEATS = 0.5, 20.0, (1e-2, 1e-3, 1e-5), 3
+STEP, DURATION, ERRORS, REPEATS = 0.5, 20.0, (1e-3, 1e-5), 3
 SCRIPT = """<?xml version="1.0" encoding="UTF-8"?>
 <simulation xmds-version="2">
   <name>gpe</name>
@@ -133,7 +133,7 @@ def fewest_steps(
     solver: Callable[[int], Run], order: int, exact: np.ndarray, wanted: float
 ) -> tuple[int, Run]:
     """To within 10%, by the error's power law, and by bisection where that law fails."""
-    few, enough, best, steps = 0, 10**6, None, 200
+    few, enough, best, steps = 0, 10**6, None, 120
     while enough > 1.1 * few + 1:
         error = np.linalg.norm((run := solver(steps))()[0] - exact) / np.linalg.norm(exact)
         few, enough, best = (few, steps, run) if error <= wanted else (steps, enough, best)
@@ -152,7 +152,7 @@ def main(sizes: list[int], root: str) -> None:
         exact = xmds2(*start, 2000, dtype="c16", root=root)()[0]
         for wanted in ERRORS:
             solvers = {"PyGPE, double": (partial(pygpe, *start), 2)} if wanted > 1e-4 else {}
-            # Rounding in single precision is near 1e-5 here.
+            # Rounding in single precision comes to more than 1e-5.
             for dtype, name in (("c16", "double"), ("c8", "single"))[: 1 + (wanted > 1e-4)]:
                 solvers[f"XMDS2, {name}"] = partial(xmds2, *start, dtype=dtype, root=root), 4
                 for order in (2, 4)[wanted < 1e-4 :]:

@@ -24,8 +24,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bec_ray import pgpe
+from bec_ray.core.vectors import VECTOR_BYTES
 from bec_ray.pgpe.hamiltonian import Hamiltonian
-from bec_ray.pgpe.simd import VECTOR_BYTES
 
 C_NL, TOLERANCE, BATCH, REPEATS = pgpe.PAPER_C_NL, 1e-4, 16, 3
 

@@ -5,6 +5,7 @@
 A parameter is a number, or a tensor with one value for each field of the batch.
 """
 
+from bec_ray.gpe.condensate import Condensate
 from bec_ray.gpe.dynamics import cool, evolve
 from bec_ray.gpe.excitations import add_phonons, imprint
 from bec_ray.gpe.field import Field, grid
@@ -14,6 +15,7 @@ from bec_ray.gpe.potentials import box, harmonic, obstacle, ring
 from bec_ray.gpe.stationary import ground_state, relax, thomas_fermi
 
 __all__ = [
+    "Condensate",
     "Field",
     "add_phonons",
     "angular_momentum",

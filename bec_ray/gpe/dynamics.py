@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, fft
 
 from bec_ray.core.errors import InputError, check_number
-from bec_ray.gpe.field import Field, Value, is_zero, phasor, squared
+from bec_ray.gpe.field import MEND_EVERY, Field, Value, is_zero, phasor, squared
 from bec_ray.gpe.observables import kinetic_parts
 
 Potential = Value | Callable[[float], Value] | Callable[[Tensor], Value]
@@ -99,9 +99,18 @@ def _split_steps(
         interaction = float(torch.maximum(g.abs() * field.density, mu).max().detach())
         fastest = float(sum(part.max() for part in kinetic_parts(field, omega)))
         dt = 2.8 / (fastest + 2 * check_number("The field's g|ψ|²", interaction))
-    steps = max(1, math.ceil(float(span.abs().max()) / check_number("dt", dt, above=0) - 1e-6))
+    steps = max(
+        1, math.ceil(float(span.detach().abs().max()) / check_number("dt", dt, above=0) - 1e-6)
+    )
     h, (moves, rests) = span / steps, _SHARES[order]
-    tick = h[..., 0, 0] if h.ndim > 2 else float(h)
+    if not (damped or callable(potential)) and is_zero(omega) and field.psi.is_cpu:
+        from bec_ray.gpe import compiled
+
+        trap = field.potential(potential) - mu
+        tracked = any(values.requires_grad for values in (field.psi, trap, g, h))
+        if not tracked and all(map(compiled.radices, field.psi.shape[-2:])):
+            return compiled.split_steps(field, trap, g, h, steps, _SHARES[order])
+    tick = h[..., 0, 0] if h.ndim > 2 else float(h.detach())
     rate, kick = (gamma + 1j * real) * h, (2 * heat * h).sqrt() / field.step
     # The end of one step and the start of the next are one move.
     move = {share: _kinetic(field, omega, share * rate) for share in {*moves, 2 * moves[0]}}
@@ -111,7 +120,7 @@ def _split_steps(
         return _damped(trap, g, gamma, h, real) if damped else _turned(trap, g, share * h)
 
     fixed = {} if callable(potential) else {share: local(potential, share) for share in {*rests}}
-    psi = move[moves[0]](field.psi)
+    psi, atoms = move[moves[0]](field.psi), field.atoms.double() + 1e-30
     for index in range(steps):
         for stage, share in enumerate(rests, 1):
             if callable(potential):
@@ -122,6 +131,9 @@ def _split_steps(
                 psi = psi + kick * torch.randn_like(torch.broadcast_tensors(psi, kick)[0])
             joined = stage == len(rests) and index < steps - 1
             psi = move[(1 + joined) * moves[stage]](psi)
+        if not damped and (index + 1) % (MEND_EVERY // len(rests)) == 0:
+            kept = atoms / (Field(psi, field.step).atoms.double() + 1e-30)
+            psi = psi * field.real(kept.sqrt())[..., None, None]
         if phase is not None:
             psi = squared(psi).sqrt() * phase
     return Field(psi, field.step)

@@ -10,6 +10,8 @@ from torch import Tensor, fft
 from bec_ray.core.errors import InputError, check_integer, check_number
 
 Value = float | Tensor | np.ndarray  # one for all fields, or with the shape of the batch
+# Rounding changes the atom number by the same share at every stage, so it is put back this often.
+MEND_EVERY = 32
 
 
 @dataclass(frozen=True, eq=False, init=False)

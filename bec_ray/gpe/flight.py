@@ -40,9 +40,9 @@ def fly(
     axial = field.each("axial", axial, at_least=0).double().clamp(min=1e-9)
     stretch = check_number("growth", growth, at_least=1) ** 2 - 1
     end = _clock(axial * span, slow)
-    exposure = g * field.real(end / axial)  # ∫ g dt
+    dose = g * exposure(span, axial, slow).to(g)
     if steps is None:
-        steps = 16 + math.ceil(4 * float((exposure.abs() * field.density).max().detach()))
+        steps = 16 + math.ceil(4 * float((dose.abs() * field.density).max().detach()))
     # Each kick comes at the mean time of the interaction that it stands for, by Simpson's rule.
     shares = torch.linspace(0, 1, 2 * check_integer("steps", steps, at_least=1) + 1).to(end)
     marks = _time(shares.reshape(-1, *[1] * end.ndim) * end, slow) / axial
@@ -54,7 +54,7 @@ def fly(
     speeds = sizes.diff(dim=0) / (times.diff(dim=0) + 1e-30)
     speeds = torch.cat([0 * speeds[:1], speeds, stretch / growth / (times[-1:] + 1e-30)])
     lenses = field.real(speeds.diff(dim=0) * sizes * (times[-1] > 0))
-    strengths = exposure / steps / field.real(sizes**2)
+    strengths = dose / steps / field.real(sizes**2)
 
     (k_x, k_y), psi = field.wave_numbers, field.psi
     for index in range(steps + 2):
@@ -65,6 +65,11 @@ def fly(
         if 0 < index <= steps:
             psi = psi * phasor(-strengths[index] * squared(psi))
     return Field(psi / growth, field.step * growth)
+
+
+def exposure(duration: Tensor, axial: Tensor, slow: bool) -> Tensor:
+    """∫ dt/b: for how long the full coupling would give the flight's interaction phase."""
+    return _clock(axial * duration, slow) / axial
 
 
 def _chirp(strength: Tensor, across: Tensor, down: Tensor) -> Tensor:

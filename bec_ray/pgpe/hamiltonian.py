@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bec_ray.core.vectors import aligned_zeros
 from bec_ray.pgpe.basis import hermite_functions, mode_energies, mode_mask, quadrature
 from bec_ray.pgpe.kernels import cubic_term, runge_kutta
-from bec_ray.pgpe.simd import aligned_zeros
 from bec_ray.pgpe.transform import make_transform, pack, unpack
 
 

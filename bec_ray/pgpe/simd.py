@@ -4,32 +4,18 @@ The transforms multiply matrices of a few dozen rows, where BLAS spends as long 
 operands as multiplying them. The product here is generated for the host's vector width.
 """
 
-import math
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-VECTOR_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
+from bec_ray.core.vectors import VECTOR_BYTES
+
 # 4 × 3 sums, 3 loads and 1 broadcast fill the 16 registers of AVX2.
 _TILE_ROWS, _TILE_VECTORS = 4, 3
-
-
-def whole_vectors(count: int, dtype: np.dtype) -> int:
-    """The least multiple of the vector length that holds `count` items of `dtype`."""
-    lanes = VECTOR_BYTES // dtype.itemsize
-    return -(-count // lanes) * lanes
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * dtype.itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def _emit_tile(

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from bec_ray.pgpe.simd import aligned_zeros, multiply, whole_vectors
+from bec_ray.core.vectors import aligned_zeros, whole_vectors
+from bec_ray.pgpe.simd import multiply
 
 
 class Transform(NamedTuple):

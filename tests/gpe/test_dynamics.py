@@ -114,3 +114,47 @@ def test_flight_without_fading_is_motion_without_a_trap(growth):
 def test_mistakes_are_named(call, cause):
     with pytest.raises(InputError, match=cause):
         call()
+
+
+@pytest.mark.parametrize("shape", [(32, 48), (45, 50), (2, 128)])
+@pytest.mark.parametrize(("dtype", "error"), [(torch.complex64, 2e-5), (torch.complex128, 1e-12)])
+def test_the_compiled_steps_are_torchs(shape, dtype, error):
+    field, trap = gpe.Field(torch.randn(2, *shape, dtype=dtype), 0.5), 50 * torch.rand(shape)
+    for order in (2, 4):
+        options = {"coupling": [1, -0.3], "mu": 2, "dt": 0.02, "order": order}
+        fast, plain = (
+            gpe.evolve(field, v, [0.15, -0.1], **options) for v in (trap, lambda _: trap)
+        )
+        assert (fast.psi - plain.psi).norm() < error * plain.psi.norm()
+
+
+@pytest.mark.parametrize("order", [2, 4])
+def test_a_moving_soliton_converges_at_the_stated_order(order):
+    x = (torch.arange(256).double() - 127.5) * 0.2
+
+    def soliton(t):
+        return ((1j * x).exp() / (x - t).cosh()).expand(2, -1)
+
+    start = gpe.Field(soliton(0), 0.2)
+    coarse, fine = (
+        (gpe.evolve(start, 0, 1, coupling=-1, dt=dt, order=order).psi - soliton(1)).norm()
+        for dt in (0.1, 0.05)
+    )
+    assert math.log2(coarse / fine) == pytest.approx(order, abs=0.3)
+
+
+@pytest.mark.parametrize("potential", [0.0, lambda _: 0.0])
+def test_rounding_loses_no_atoms(potential):
+    field = gpe.Field(torch.randn(16, 16, dtype=torch.complex64), 1.0)
+    assert np.isclose(gpe.evolve(field, potential, 100, dt=0.05).atoms, field.atoms, rtol=1e-5)
+
+
+def test_motion_is_differentiable():
+    mu = torch.tensor(0.5, dtype=torch.float64, requires_grad=True)
+    gpe.evolve(UNIFORM, 0.0, 2.0, mu=mu).psi[0, 0].angle().backward()
+    assert mu.grad == pytest.approx(2.0)
+
+
+def test_a_finer_grid_has_the_same_field():
+    fine = GAUSSIAN.refined(3)
+    assert np.allclose(fine.psi, (-(fine.x**2 + fine.y[:, None] ** 2) / 2).exp(), atol=1e-9)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numba import njit
 
+from bec_ray.core.vectors import aligned_zeros, whole_vectors
 from bec_ray.pgpe.basis import (
     hermite_functions,
     hermite_slopes,
@@ -12,7 +13,6 @@ from bec_ray.pgpe.basis import (
     mode_mask,
     synthesise,
 )
-from bec_ray.pgpe.simd import aligned_zeros, whole_vectors
 from bec_ray.pgpe.transform import make_transform, mirror, pack, unpack
 from bec_ray.phase.wave.restore import Restored
 
