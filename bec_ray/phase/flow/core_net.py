@@ -74,7 +74,9 @@ def core_maps(inputs: Any, layers: Any, xp: Any) -> Any:
             state = skips[level] + _unfolded(layers[f"up{level}"](state))
         if level == 0:
             context = context + pooled("cores", state)
-        tuning = layers[f"tuning{level}"](relu(context)).reshape(len(state), 2, 1, 1, -1)
+        # Bounded, so that an unfamiliar image cannot move every pixel's answer far.
+        bounded = relu(context) / xp.sqrt(1 + (context**2).mean(1)[:, None])
+        tuning = layers[f"tuning{level}"](bounded).reshape(len(state), 2, 1, 1, -1)
         state = block(f"late{level}", state * (1 + xp.tanh(tuning[:, 0])) + tuning[:, 1])
     return _unfolded(layers["last"](state))
 

@@ -121,9 +121,11 @@ def _losses(maps: Tensor, scene: Scene) -> dict[str, Tensor]:
     # Where a cloud ends is the envelope's task. Its rim counts neither way.
     rim = (scene.envelope > FAINTEST / 2) & (scene.envelope < 2 * FAINTEST)
     # A few vortices matter more in a cloud that has few than in a lattice.
-    weight = ~rim * (1 + present.sum(1) / 6).rsqrt()[:, None, None] * 128**2 / rim.numel()
-    log_density = log_density.clamp(max=3)
-    poisson = log_density.exp() - density * (1 + log_density - (density + 1e-12).log())
+    weight = ~rim * (1 + present.sum(1)[:, None, None] / 8) ** -0.75 * 128**2 / rim.numel()
+    capped = log_density.clamp(max=1)  # beyond which the exponential goes on as its tangent
+    poisson = capped.exp() * (1 + log_density - capped) - density * (
+        1 + log_density - (density + 1e-12).log()
+    )
     entropy = functional.binary_cross_entropy_with_logits
     share = scene.envelope.clamp(0, 1)
     parts = {
