@@ -17,7 +17,9 @@ def drawn_clouds(draw: Draw, side: int, zoom: int = 1) -> Scene:
     axis = (torch.arange(side * zoom, device=draw.device) + 0.5) / zoom - 0.5
     middle = (side - 1) / 2 * (1 + 1j)
     large = draw.chance(0.18)
-    radius = side * torch.where(large, draw.log_uniform(0.45, 1.4), draw.uniform(0.17, 0.47))
+    radius = side * torch.where(
+        large, draw.log_uniform(0.45, 1.4), 0.47 - 0.32 * draw.uniform() ** 2.5
+    )
     width = draw.log_uniform(0.55, 2.5) if zoom > 1 else draw.log_uniform(0.75, 3.2)
     width = torch.minimum(width * torch.where(draw.chance(0.22), 3, 1), radius / 7)
     room = torch.where(large | draw.chance(0.1), 0.3 * side, 0.48 * side - radius)

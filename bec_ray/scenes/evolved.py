@@ -30,7 +30,9 @@ class Gases:
         chosen = torch.randint(len(self.psi), (draw.count,), device=draw.device)
         psi, radius, core = _refined(self.psi[chosen]), self.radius[chosen], self.core[chosen]
         large = draw.chance(0.15)
-        size = side * torch.where(large, draw.log_uniform(0.45, 1.2), draw.uniform(0.22, 0.48))
+        size = side * torch.where(
+            large, draw.log_uniform(0.45, 1.2), 0.48 - 0.28 * draw.uniform() ** 2.5
+        )
         scale = (size / radius).clamp(0.95 / zoom / core, 8 / core)  # pixels to a step of the grid
         room = torch.where(large, 0.25 * side, (0.48 * side - scale * radius).clamp(min=1))
         centre = (side - 1) / 2 * (1 + 1j) + room * draw.uniform() * draw.turn()
@@ -106,7 +108,7 @@ def _excited(draw: Draw, field: gpe.Field, potential: Tensor, healing: Tensor) -
     field = gpe.add_phonons(field, temperature=heat.flatten() + 1e-9, coupling=g)
     length = healing * draw.log_uniform(1.2, 5)
     waves = torch.complex(draw.ripples(density, length), draw.ripples(density, length))
-    strength = draw.chance(0.25) * draw.log_uniform(0.03, 1)
+    strength = draw.chance(0.2) * draw.log_uniform(0.03, 1)
     psi = field.psi * (1 + strength * waves) / (1 + 2 * strength**2).sqrt()
     # Waves near the grid's limit are artefacts of the grid.
     k_x, k_y = field.wave_numbers

@@ -18,7 +18,7 @@ def photographed(scene: Scene) -> Scene:
     """A shot of each gas, from clean to so noisy that a core is lost. Unknown pixels are NaN."""
     draw = Draw(len(scene.image), scene.image.device)
     # A matched filter sees a core with this ratio of signal to noise.
-    contrast = draw.log_uniform(3.5, 28) * torch.where(
+    contrast = draw.log_uniform(3.8, 24) * torch.where(
         draw.chance(0.25), draw.log_uniform(1, 20), 1
     )
     noise = draw.chance(0.86) * scene.depth * math.sqrt(math.pi) * scene.width / contrast

@@ -53,8 +53,12 @@ def core_maps(inputs: Any, layers: Any, xp: Any) -> Any:
     """
     relu, part = layers["relu"], min(1, _LARGEST / (inputs.shape[1] * inputs.shape[2]))
 
+    def bounded(state: Any) -> Any:
+        """So that an unfamiliar image cannot set off a growth from layer to layer."""
+        return state * (0.3 + (state * state).mean(-1)[..., None]) ** -0.5
+
     def block(name: str, state: Any) -> Any:
-        return state + layers[f"{name}b"](relu(layers[f"{name}a"](state)))
+        return state + layers[f"{name}b"](relu(layers[f"{name}a"](bounded(state))))
 
     def pooled(name: str, state: Any) -> Any:
         features = state.reshape(len(state), -1, state.shape[-1])
@@ -74,9 +78,7 @@ def core_maps(inputs: Any, layers: Any, xp: Any) -> Any:
             state = skips[level] + _unfolded(layers[f"up{level}"](state))
         if level == 0:
             context = context + pooled("cores", state)
-        # Bounded, so that an unfamiliar image cannot move every pixel's answer far.
-        bounded = relu(context) / xp.sqrt(1 + (context**2).mean(1)[:, None])
-        tuning = layers[f"tuning{level}"](bounded).reshape(len(state), 2, 1, 1, -1)
+        tuning = layers[f"tuning{level}"](relu(bounded(context))).reshape(len(state), 2, 1, 1, -1)
         state = block(f"late{level}", state * (1 + xp.tanh(tuning[:, 0])) + tuning[:, 1])
     return _unfolded(layers["last"](state))
 
