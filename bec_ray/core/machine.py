@@ -1,15 +1,18 @@
-"""What this process may use of the machine: under Slurm, the allocation and not the node."""
+"""What this process may use of the machine: under Slurm or in a container, its share."""
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_ROOT = Path("/")
 
 
 def cpu_count() -> int:
     """The cores that this process may run on. Not every Slurm pins a job to its own."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     granted = _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE")
-    return min(filter(None, (cores, granted)), default=1)
+    return min(filter(None, (cores, granted, _quota())), default=1)
 
 
 def granted_memory() -> int | None:
@@ -29,17 +32,32 @@ def reuse_memory() -> None:
 
 @contextmanager
 def environment(values: Mapping[str, str]) -> Iterator[None]:
-    """Set environment variables for the block, and for the processes that it starts."""
-    before = {name: os.environ.get(name) for name in values}
+    """Set environment variables for the block, and then undo every change that it made to them."""
+    before = dict(os.environ)
     os.environ.update(values)
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _quota() -> int:
+    """The whole cores of the tightest CPU quota on this process's control groups; 0 for none."""
+    quotas = []
+    with suppress(OSError):
+        for line in (_ROOT / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            # A container sees its own group at the top, whatever the path says.
+            for group in (Path(path), *Path(path).parents):
+                folder = _ROOT / "sys/fs/cgroup" / controllers / str(group).lstrip("/")
+                with suppress(OSError, ValueError):  # no such file, or "max"
+                    words = " ".join((folder / name).read_text() for name in names).split()
+                    quota, period = map(int, words)
+                    quotas += [max(quota // period, 1)] * (quota > 0)
+    return min(quotas, default=0)
 
 
 def _slurm(name: str) -> int:

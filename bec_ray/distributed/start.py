@@ -12,11 +12,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from bec_ray.core.errors import BecRayError, InputError
-from bec_ray.core.machine import cpu_count, granted_memory
+from bec_ray.core.machine import cpu_count, environment, granted_memory
 from bec_ray.core.staging import NO_SPACE
+from bec_ray.distributed.patches import node_class, without_address_look_ups
 
 # Left alone, a Ray head listens on every interface with no password, and contacts cloud hosts.
 _ALWAYS = {
@@ -89,17 +89,10 @@ def ray_node(
     with ExitStack() as stack:
         token = {"RAY_AUTH_TOKEN": head["RAY_AUTH_TOKEN"]} if head else {}
         settings = _confine(stack, ipaddress.ip_address(ip).is_loopback, token)
-        from ray._private.node import Node
         from ray._private.parameter import RayParams
         from ray._private.utils import write_ray_address
 
-        real_home = _real_home()
-
-        class WithRealHome(Node):
-            def start_raylet(self, *arguments: Any, **keywords: Any) -> None:
-                with mock.patch.dict(os.environ, real_home):  # which its workers inherit
-                    super().start_raylet(*arguments, **keywords)
-
+        Node = node_class(_real_home())
         # A submitted job finds its cluster through this folder, so no other Ray may share it.
         temp = stack.enter_context(
             tempfile.TemporaryDirectory("", "ray", _short_temp(), ignore_cleanup_errors=True)
@@ -114,10 +107,8 @@ def ray_node(
             temp_dir=temp,
             **_resources(cpus, "memory"),
         )
-        # Ray would look for its own address by opening a socket toward a public name server.
-        own_ip = mock.patch("ray._private.services.get_node_ip_address", return_value=ip)
-        with _private_home(stack), own_ip, _agent_on_loopback(), _starting():
-            node = WithRealHome(parameters, head=not head)
+        with _private_home(stack), without_address_look_ups(ip), _starting():
+            node = Node(parameters, head=not head)
         stack.callback(node.kill_all_processes, check_alive=False, allow_graceful=True, wait=True)
         _unwind_on_sigterm()
         write_ray_address(node.gcs_address, temp)
@@ -145,7 +136,7 @@ def own_cause(error: BaseException) -> BaseException:
 
 
 def _join(stack: ExitStack, address: str) -> None:
-    with mock.patch.dict(os.environ, _NO_AUTO_START):
+    with environment(_NO_AUTO_START):
         import ray
 
     stack.callback(ray.shutdown)
@@ -189,7 +180,7 @@ def _confine(stack: ExitStack, loopback: bool, more: dict[str, str]) -> dict[str
     """Put Ray's settings in force, import it, and return them."""
     settings = {key: os.environ.get(key, value) for key, value in _UNLESS_SET.items()}
     settings |= _ALWAYS | (_LOOPBACK_ONLY if loopback else {}) | more
-    stack.enter_context(mock.patch.dict(os.environ, settings))
+    stack.enter_context(environment(settings))
     import ray
 
     if loopback and ray._private.ray_constants.ENABLE_RAY_CLUSTER:
@@ -204,22 +195,7 @@ def _private_home(stack: ExitStack) -> Any:
     """The dashboard process asks cloud metadata addresses unless its home holds this file."""
     home = stack.enter_context(tempfile.TemporaryDirectory(prefix="bec-ray-"))
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    return mock.patch.dict(os.environ, HOME=home, USERPROFILE=home)
-
-
-def _agent_on_loopback() -> Any:
-    """The runtime-env agent would make the same look-up, only to name its node in messages."""
-    from ray._private import ray_constants, services
-
-    name = "_build_python_executable_command_memory_profileable"
-    usual = getattr(services, name)
-
-    def command(process: str, *arguments: Any, **keywords: Any) -> list[str]:
-        agent = process == ray_constants.PROCESS_TYPE_RUNTIME_ENV_AGENT and os.name == "posix"
-        prefix = ["env", f"{ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR}=0"] if agent else []
-        return [*prefix, *usual(process, *arguments, **keywords)]
-
-    return mock.patch.object(services, name, command)
+    return environment({"HOME": home, "USERPROFILE": home})
 
 
 def _real_home() -> dict[str, str]:

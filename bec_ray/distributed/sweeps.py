@@ -4,7 +4,6 @@ Each trial is recorded as it ends, and trains in a folder that resumes by itself
 no `Tuner.restore`, which would unpickle the folder, and could not add trials to it.
 """
 
-import os
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -13,12 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import pyarrow as pa
 import torch
 
 from bec_ray.core.errors import BecRayError, DivergedError, InputError, check_integer
+from bec_ray.core.machine import environment
 from bec_ray.core.progress import Progress
 from bec_ray.distributed.fan_out import count_actors
 from bec_ray.distributed.start import own_cause, ray_session
@@ -129,7 +128,7 @@ def run_trials(
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, folder / ".tune", ignore_errors=True)
         stack.enter_context(ray_session(placement.address, cpus=cpus))
-        stack.enter_context(mock.patch.dict(os.environ, _SETTINGS))
+        stack.enter_context(environment(_SETTINGS))
         from ray import tune
 
         recorder = type("Recorder", (_Recorder, tune.Callback), {})(

@@ -12,13 +12,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import pyarrow as pa
 import torch
 
 from bec_ray.core.errors import InputError, check_integer
-from bec_ray.core.machine import cpu_count
+from bec_ray.core.machine import cpu_count, environment
 from bec_ray.core.progress import Progress
 from bec_ray.distributed.start import ray_session
 from bec_ray.distributed.tracking import open_wandb, wandb_mode
@@ -232,7 +231,7 @@ def _train_settings() -> Iterator[None]:
     # A report waits until the controller has fetched the last one, by default every 2 s.
     polling = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25"}
     polling["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # a process that only logs
-    with mock.patch.dict(os.environ, polling | dict(os.environ)), ExitStack() as stack:
+    with environment(polling | dict(os.environ)), ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             stack.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
         yield

@@ -8,10 +8,9 @@ import socket
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
-from unittest import mock
 
 from bec_ray.core.errors import BecRayError, InputError
-from bec_ray.core.machine import cpu_count
+from bec_ray.core.machine import cpu_count, environment
 from bec_ray.distributed.serve.config import ROUTES, TOKEN_VARIABLE, ServeConfig
 from bec_ray.distributed.serve.gateway import build_gateway
 from bec_ray.distributed.serve.intake import is_loopback
@@ -45,7 +44,7 @@ def serve(config: ServeConfig, host: str, port: int, ready: Callable[[str], None
     cores = max(cpu_count(), config.replicas)
     with (
         _listen(host, port) as listener,
-        mock.patch.dict(os.environ, _QUICK),
+        environment(_QUICK),
         ray_session("local", cpus=cores, logs=True),
     ):
         url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
