@@ -1,6 +1,8 @@
 # A cluster on AWS:  ray up cluster/launcher.yaml
 # First set the image to your pushed copy, and the EFS file system's id and the region. Its mount
-# targets must admit the cluster's security group.
+# targets must admit the cluster's security group. For AMI_ID, take a current Ubuntu machine image
+# with Docker and NVIDIA's driver, such as AWS's "Deep Learning Base GPU AMI". With none, Ray takes
+# one of Ubuntu 18.04, whose driver is too old for the CUDA that torch brings.
 cluster_name: bec-ray
 auth_mode: token
 max_workers: 12
@@ -19,6 +21,8 @@ docker:
   run_options:
     - --ulimit nofile=65536:65536
     - --volume /shared:/shared
+    # Not in the Dockerfile, because on Kubernetes it would give every pod all of a node's GPUs.
+    - --env NVIDIA_VISIBLE_DEVICES=all
 
 # Jobs share out the nodes that are up when a stage starts, so min_workers sets their size.
 head_node_type: head
@@ -27,6 +31,7 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.xlarge
+      ImageId: &machine AMI_ID
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 200}
@@ -36,6 +41,7 @@ available_node_types:
     resources: {}
     node_config:
       InstanceType: c6i.4xlarge
+      ImageId: *machine
       BlockDeviceMappings: *disk
   gpu:  # four GPUs a node
     min_workers: 1
@@ -43,6 +49,7 @@ available_node_types:
     resources: {}
     node_config:
       InstanceType: g5.12xlarge
+      ImageId: *machine
       BlockDeviceMappings: *disk
 
 initialization_commands:

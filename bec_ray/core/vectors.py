@@ -1,11 +1,15 @@
-"""The width of the host's vector registers, and arrays that suit them."""
+"""The width of the vector registers that numba compiles for, and arrays that suit them."""
 
 import math
 
 import numpy as np
-from llvmlite import binding
+from numba import config
+from numba.core import codegen
 
-VECTOR_BYTES = 64 if binding.get_host_cpu_features().get("avx512f") else 32
+# numba's cache tells kernels apart by these features. A width that followed anything else would
+# let one machine pad its arrays for 32 bytes, and load another's kernels for 64.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+VECTOR_BYTES = 64 if "+avx512f" in _FEATURES.split(",") else 32
 
 
 def whole_vectors(count: int, dtype: np.dtype) -> int:

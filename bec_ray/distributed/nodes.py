@@ -13,12 +13,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from bec_ray.core.errors import BecRayError, InputError
 from bec_ray.core.staging import staged
 from bec_ray.distributed.start import ray_node
 
 _FIRST_LINE = "# Source this file to use the cluster of `bec-ray cluster`. It holds a secret."
 _PATIENCE_S = 600
+_VIRTUAL = ("docker", "br-", "veth", "virbr", "cni", "podman")  # interfaces within one machine
 
 
 @contextmanager
@@ -93,7 +96,25 @@ def _resolve(host: str) -> str:
         raise InputError(f"host must be a name or address of this machine, got {host!r}.") from None
     if ip == "0.0.0.0":
         raise InputError("host must be the one address at which the other nodes reach this one.")
-    return "127.0.0.1" if ip.startswith("127.") else ip
+    if not ip.startswith("127."):
+        return ip
+    if host.startswith("127.") or host.partition(".")[0].lower() == "localhost":
+        return "127.0.0.1"
+    # Debian gives a machine's own name 127.0.1.1, at which no other machine can reach it.
+    own = [
+        address.address
+        for name, addresses in psutil.net_if_addrs().items()
+        for address in addresses
+        if address.family == socket.AF_INET
+        and not address.address.startswith(("127.", "169.254."))
+        and not name.startswith(_VIRTUAL)
+    ]
+    if len(own) > 1:
+        raise InputError(
+            f"{host} resolves to {ip}, which other machines cannot reach. Give --host one of "
+            f"{', '.join(own)}, or correct /etc/hosts."
+        )
+    return own[0] if own else "127.0.0.1"
 
 
 def _wait(found: Callable[[], Any], what: str) -> Any:

@@ -1,6 +1,6 @@
 """Every change that bec-ray makes to Ray's internals, with its reason. All are for Ray 2.61.
 
-tests/distributed/test_start.py traces a node's sockets, and fails if one loses its effect.
+The tests in tests/distributed look at the sockets of a node and of a replica.
 """
 
 import os
@@ -45,6 +45,16 @@ def node_class(for_workers: Mapping[str, str]) -> Any:
                 super().start_raylet(*arguments, **keywords)
 
     return NodeOfWorkers
+
+
+def listen_on_own_address() -> None:
+    """Serve opens each replica's gRPC port on every interface, and has no setting for it."""
+    import ray
+    from ray.serve._private import replica
+
+    if ray.util.get_node_ip_address() == "127.0.0.1":
+        add_port = replica.add_port_to_grpc_server
+        replica.add_port_to_grpc_server = lambda server, _: add_port(server, "127.0.0.1:0")
 
 
 @contextmanager

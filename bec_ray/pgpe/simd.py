@@ -1,7 +1,7 @@
 """Products of small matrices, one real and one complex, held in vector registers.
 
 The transforms multiply matrices of a few dozen rows, where BLAS spends as long packing its
-operands as multiplying them. The product here is generated for the host's vector width.
+operands as multiplying them. The product here is generated for the target's vector width.
 """
 
 from typing import Any

@@ -99,18 +99,25 @@ class Reconstruction:
                 _KIND, note=CHARGE_NOTE, **{name: getattr(self, name) for name in _IN_HEADER}
             ),
         }
+        # Only a large frame around a small cloud repays the time to compress it.
+        padded = not (abs(self.psi[0, 0]) > 0 and abs(self.psi[-1, -1]) > 0)
+        deflated = set(_ARRAYS[1:] if padded else ())
+        with np.errstate(over="ignore"):
+            if padded and np.array_equal(single := self.image.astype("f4"), self.image, True):
+                contents["image"], deflated = single, {*deflated, "image"}  # it holds counts
         with staged_file(path, overwrite=overwrite) as file, zipfile.ZipFile(file, "w") as archive:
             for name, value in contents.items():
-                # Only the zeros or NaNs around a small cloud repay the time to compress them.
-                empty = name in _ARRAYS[1:] and not abs(self.psi[0, 0] + self.psi[-1, -1]) > 0
-                archive.compression = zipfile.ZIP_DEFLATED if empty else zipfile.ZIP_STORED
+                archive.compression = (
+                    zipfile.ZIP_DEFLATED if name in deflated else zipfile.ZIP_STORED
+                )
                 archive.compresslevel = 1
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, np.asarray(value), allow_pickle=False)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        return cls(**_read(path, _ARRAYS))
+        values = _read(path, _ARRAYS)
+        return cls(**values | {"image": values["image"].astype(float, copy=False)})
 
     @staticmethod
     def peek(path: str | Path) -> dict[str, Any]:

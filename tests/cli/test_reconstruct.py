@@ -4,9 +4,11 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 import tifffile
 from astropy.io import fits
@@ -14,6 +16,7 @@ from astropy.io import fits
 from bec_ray import BecRayError, InputError, Lab, Reconstruction, pgpe
 from bec_ray.cli import build_app
 from bec_ray.core.datasets import new_dataset, write_dataset, write_part
+from bec_ray.core.staging import locked_folder
 from bec_ray.core.units import oscillator_length_um
 from bec_ray.distributed import batches as placing
 from bec_ray.pgpe.snapshots import KIND, to_table
@@ -268,3 +271,34 @@ def test_an_undetermined_shot_has_no_count_of_vortices(shots, tmp_path):
     assert reconstruct(shots, "--out", tmp_path) == 0
     (row,) = rows(tmp_path / "shots.csv")
     assert (row["verdict"], row["vortices"]) == ("undetermined", "")
+
+
+def test_a_small_cloud_in_a_large_frame_gives_a_result_of_about_its_files_size(tmp_path):
+    counts = np.random.default_rng(0).poisson(1000, (512, 512)).astype(np.uint16)
+    Reconstruction.undetermined(counts.astype(float), "", "wave", 0.1).save(tmp_path / "a.npz")
+    image = Reconstruction.load(tmp_path / "a.npz").image
+    assert (tmp_path / "a.npz").stat().st_size < 1.2 * counts.nbytes
+    assert image.dtype == float and (image == counts).all()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.parametrize("number", ["SIGTERM", "SIGKILL"])
+def test_a_run_that_is_killed_leaves_its_table_and_no_worker(shots, tmp_path, fields, number):
+    np.save(shots / "a.npy", abs(fields[np.arange(200) % 8]) ** 2)
+    out = tmp_path / "out"
+    flags = f"--stack --no-ray --actors 2 --no-pictures --pixel-x0 {PIXEL} --out".split()
+    with psutil.Popen([sys.executable, "-m", "bec_ray", "reconstruct", shots, *flags, out]) as run:
+        while not (out / "shots.csv").exists() and run.poll() is None:
+            time.sleep(0.02)
+        family = run.children(recursive=True)
+        run.send_signal(getattr(signal, number))
+    deadline = time.monotonic() + 30
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            while process.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
+    listed, stored = len(rows(out / "shots.csv")), len(list(out.glob("*.npz")))
+    assert len(family) >= 2 and 0 < listed <= stored and (listed == stored or number == "SIGKILL")
+    with locked_folder(out):
+        assert not list(out.glob(".staged-*"))

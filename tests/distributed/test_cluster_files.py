@@ -83,3 +83,9 @@ def test_the_sbatch_scripts_pass_shellcheck():
     if not shutil.which("shellcheck"):
         pytest.skip("needs shellcheck")
     subprocess.run(["shellcheck", *(CLUSTER / "slurm").iterdir()], check=True)
+
+
+def test_the_launcher_names_its_machine_image_and_shows_the_gpus():
+    config = yaml.safe_load((CLUSTER / "launcher.yaml").read_text("utf-8"))
+    assert all(kind["node_config"]["ImageId"] for kind in config["available_node_types"].values())
+    assert "--env NVIDIA_VISIBLE_DEVICES=all" in config["docker"]["run_options"]

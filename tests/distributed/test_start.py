@@ -2,12 +2,17 @@ import ipaddress
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
+
+from bec_ray import InputError
+from bec_ray.distributed import nodes
 
 SIMULATE = [sys.executable, "-m", "bec_ray", "simulate", "--e-cut", "20", "--energy", "13"]
 HOST = "192.0.2.1"  # exists only inside a test's own namespace
@@ -85,3 +90,19 @@ def test_a_call_after_the_session_cannot_start_a_second_ray():
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout.strip() == "False", done.stderr
+
+
+def test_a_name_that_resolves_to_loopback_stands_for_the_machines_address(monkeypatch):
+    def interfaces(**addresses):
+        found = {
+            n: [SimpleNamespace(family=socket.AF_INET, address=a)] for n, a in addresses.items()
+        }
+        monkeypatch.setattr(psutil, "net_if_addrs", lambda: found)
+
+    monkeypatch.setattr(socket, "gethostbyname", lambda _: "127.0.0.1")
+    interfaces(lo="127.0.0.1", eth0=HOST, docker0="172.17.0.1")
+    assert nodes._resolve("node1") == HOST
+    assert nodes._resolve("localhost") == nodes._resolve("127.0.1.1") == "127.0.0.1"
+    interfaces(eth0=HOST, ib0="192.0.2.2")
+    with pytest.raises(InputError, match=f"one of {HOST}, 192.0.2.2"):
+        nodes._resolve("node1")

@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from bec_ray.core.machine import reuse_memory
+from bec_ray.distributed.patches import listen_on_own_address
 from bec_ray.distributed.serve.config import ServeConfig
 from bec_ray.distributed.serve.messages import Answer, Question
 from bec_ray.distributed.serve.route import Route
@@ -31,7 +32,7 @@ class _Cancelled(BaseException):
 
 class Replica:
     def __init__(self, name: str, config: ServeConfig) -> None:
-        _listen_on_own_address()
+        listen_on_own_address()
         reuse_memory()
         self._route = make_route(name, config)
         self._thread = ThreadPoolExecutor(1)
@@ -61,13 +62,3 @@ class Replica:
         finally:
             with self._lock:
                 self._current = None
-
-
-def _listen_on_own_address() -> None:
-    """Serve opens each replica's gRPC port on every interface, and has no setting for it."""
-    import ray
-    from ray.serve._private import replica
-
-    if ray.util.get_node_ip_address() == "127.0.0.1":
-        add_port = replica.add_port_to_grpc_server
-        replica.add_port_to_grpc_server = lambda server, _: add_port(server, "127.0.0.1:0")

@@ -18,7 +18,7 @@ def test_cancelled_work_stops_and_the_next_request_is_answered(monkeypatch):
             return questions
 
     monkeypatch.setattr(replica, "make_route", lambda *_: Sleeper())
-    monkeypatch.setattr(replica, "_listen_on_own_address", lambda: None)
+    monkeypatch.setattr(replica, "listen_on_own_address", lambda: None)
 
     async def scenario():
         worker = replica.Replica("infer", ServeConfig())
