@@ -75,7 +75,7 @@ class Reconstruction:
         return self.png()
 
     def plot(self, title: str | None = None) -> "Figure":
-        """The density, the phase, and the current with the signed vortices."""
+        """The image with its vortices marked, and the phase and the current if they are known."""
         from bec_ray.plots.reconstruction import plot_reconstruction
 
         return plot_reconstruction(self, title)
