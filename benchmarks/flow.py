@@ -1,6 +1,6 @@
 """The flow fit on simulated cold clouds, from seeds that neither trained nor calibrated it.
 
-    OMP_NUM_THREADS=1 python benchmarks/flow.py [lattices moving six places outside empty]
+    OMP_NUM_THREADS=1 python benchmarks/flow.py [lattices symmetric moving six places outside empty]
 
 Times are CPU time. A charge is judged relative to the others, by `relative_hits`.
 """
@@ -13,7 +13,17 @@ from typing import get_args
 
 import flow_peer
 import numpy as np
-from flow_states import CALIBRATION, DAMPINGS, TEST, cases, lattices, moving, six, six_in_modes
+from flow_states import (
+    CALIBRATION,
+    DAMPINGS,
+    TEST,
+    cases,
+    lattices,
+    moving,
+    six,
+    six_in_modes,
+    symmetric,
+)
 
 from bec_ray.imaging.camera import Camera
 from bec_ray.phase.flow.cases import ColdCase, relative_hits
@@ -84,6 +94,15 @@ def rotating_states() -> None:
         ]
         print(f"  {len(rows)} rigid; errors of Ω, of C_nl (relative), and 1 − fidelity:")
         print("  median", np.median(rows, axis=0).round(3), "worst", np.max(rows, axis=0).round(3))
+
+
+def symmetric_arrangements() -> None:
+    states = symmetric(TEST, 60)
+    for setting in (CLEAN, NOISY[0], NOISY[2]):
+        report(f"symmetric {setting}", [run(case) for case in cases(states, *setting)])
+    for name, these in (("symmetric", states), ("lattices", rotating())):
+        counted = cases(these, 0.12, 0.15, 0.01)
+        report(f"{name}, counted atoms", [run(case, case.counted_image(3000)) for case in counted])
 
 
 def moving_vortices() -> None:
@@ -157,6 +176,7 @@ def calibration(trials: list[Trial]) -> None:
 if __name__ == "__main__":
     parts = {
         "lattices": rotating_states,
+        "symmetric": symmetric_arrangements,
         "moving": moving_vortices,
         "six": six_vortices,
         "places": places,

@@ -45,18 +45,29 @@ class ColdCase:
     @cached_property
     def density(self) -> np.ndarray:
         """What the camera sees, without noise or background, as a share of the peak density."""
+        return self._seen()
+
+    def _seen(self, atoms: float | None = None) -> np.ndarray:
         fine = gpe.Field(self.state.psi.astype(complex), self.state.field.step).refined()
         model = ForwardModel(
             fine.step,
+            counted=atoms and 1,
             blur=self.camera.psf_x0 or None,
             axes=(torch.tensor(self.axes[0]), torch.tensor(self.axes[1])),
             pixel=self.camera.pixel_x0 * self.camera.binned,
         )
-        return (model.mean(fine) / fine.density.max()).numpy()
+        share = fine.density / fine.density.max()
+        if atoms is None:
+            return model.mean(share).numpy()
+        return model.sample(atoms * share, np.random.default_rng([self.seed, 2])).numpy() / atoms
 
     @cached_property
     def image(self) -> np.ndarray:
         return self._exposed(self.density)
+
+    def counted_image(self, atoms: float) -> np.ndarray:
+        """With the blurred shot noise of a peak of `atoms` per square oscillator length."""
+        return self._exposed(self._seen(atoms))
 
     def thick_image(self, optical_density: float = 4.0) -> np.ndarray:
         """As if 5% of the probe passed the atoms, which flattens the top of a thick cloud."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
-from scipy.special import expit, logsumexp, softmax
+from scipy.special import expit, softmax
 
 _MOST_ENUMERATED = 13
 _REPLICAS, _TEMPERATURES = 512, 24
@@ -13,11 +13,10 @@ _REPLICAS, _TEMPERATURES = 512, 24
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Assignments (states, cores) of ±1, with their probabilities, and the log of the sum Z."""
+    """Assignments (states, cores) of ±1, with their probabilities."""
 
     states: np.ndarray
     shares: np.ndarray
-    log_sum: float
 
     def decide(self) -> tuple[np.ndarray, np.ndarray]:
         """Each core's likelier charge, and the probability that it is right relative to the others.
@@ -39,24 +38,22 @@ def solve_ising(couplings: np.ndarray, random: np.random.Generator) -> Posterior
     count = len(couplings)
     if count <= _MOST_ENUMERATED:
         states = 1.0 - 2 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)
-        energies = log_weights(states, couplings)
-        return Posterior(states, softmax(energies), float(logsumexp(energies)))
+        return Posterior(states, softmax(_log_weights(states, couplings)))
     groups = clusters(1 / (abs(couplings) + 1e-9))
     cuts = [(np.flatnonzero(group), couplings[:, group] * ~group[:, None]) for group in groups]
-    states, log_sum = random.choice([-1.0, 1.0], (_REPLICAS, count)), count * np.log(2)
+    states = random.choice([-1.0, 1.0], (_REPLICAS, count))
     betas = np.linspace(0, 1, _TEMPERATURES + 1) ** 2
     for beta, step in zip(betas[1:], np.diff(betas), strict=True):
-        gains = step * log_weights(states, couplings)
-        log_sum += logsumexp(gains) - np.log(_REPLICAS)
+        gains = step * _log_weights(states, couplings)
         comb = (np.arange(_REPLICAS) + random.random()) / _REPLICAS
         states = states[np.searchsorted(np.cumsum(softmax(gains))[:-1], comb)]
         for (members, cut), draws in zip(cuts, random.random((len(cuts), _REPLICAS)), strict=True):
             bond = (states @ cut * states[:, members]).sum(axis=1)
             states[:, members] *= np.where(draws < expit(-2 * beta * bond), -1, 1)[:, None]
-    return Posterior(states, np.full(_REPLICAS, 1 / _REPLICAS), float(log_sum))
+    return Posterior(states, np.full(_REPLICAS, 1 / _REPLICAS))
 
 
-def log_weights(states: np.ndarray, couplings: np.ndarray) -> np.ndarray:
+def _log_weights(states: np.ndarray, couplings: np.ndarray) -> np.ndarray:
     return np.asarray((states @ couplings * states).sum(axis=-1) / 2)
 
 

@@ -13,7 +13,7 @@ from bec_ray.phase.flow.frame import Frame, resampler
 from bec_ray.phase.flow.signs import Signs, find_signs
 from bec_ray.phase.flow.velocity import Flow
 from bec_ray.phase.result import Reconstruction
-from bec_ray.phase.vortices import LEAST_CONFIDENCE, phase_gradient, vortex_table
+from bec_ray.phase.vortices import phase_gradient, vortex_table
 
 _NOISIEST = 0.2  # of the peak density, over a core's width
 _CHANCE_DIP = 20  # the χ² that noise alone may give to each dip, when a whole cloud is searched
@@ -85,10 +85,7 @@ def fit_flow(
         )
         return replace(result, reason=reason)
     flow = signs.flow * sense
-    confidence = np.where(
-        known, signs.confidence, np.minimum(signs.confidence, LEAST_CONFIDENCE - 0.01)
-    )
-    vortices = vortex_table(z.real, z.imag, known * flow.charges, confidence)
+    vortices = vortex_table(z.real, z.imag, known * flow.charges, signs.confidence)
     result = replace(result, vortices=vortices, reason=f"{found} {_support(signs, known)}")
     if not known.all():
         return result
@@ -118,7 +115,7 @@ def _support(signs: Signs, known: np.ndarray) -> str:
     if len(known) == 1:
         return "Bernoulli's balance is met. The sign of a lone vortex does not show in the density."
     if not known.any():
-        return "Noise, blur or sound hides their charges from Bernoulli's balance."
+        return signs.doubt
     if signs.omega is not None:
         turning = f"They turn as one pattern of like charges, at {signs.omega:.2f} trap frequencies"
         return f"{turning}, and Bernoulli's balance is met."

@@ -1,27 +1,20 @@
 """The charges of a trapped cloud's cores: as a rigid lattice, or as vortices in free motion."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
-from bec_ray.phase.flow.balance import Balance, fit_balance
-from bec_ray.phase.flow.charges import log_weights, solve_ising
+from bec_ray.phase.flow.balance import Balance, Terms
+from bec_ray.phase.flow.charge_calibration import SUREST, ChargeCalibration
+from bec_ray.phase.flow.charges import solve_ising
 from bec_ray.phase.flow.cores import Cores
 from bec_ray.phase.flow.couplings import find_couplings
-from bec_ray.phase.flow.lattice import fit_lattice
+from bec_ray.phase.flow.lattice import fit_lattice, is_symmetric
+from bec_ray.phase.flow.rivals import weigh_rivals
 from bec_ray.phase.flow.velocity import Flow, solve_flows
 from bec_ray.phase.vortices import LEAST_CONFIDENCE
 
-# These are fitted to the calibration seeds, by benchmarks/flow_calibrate.py.
-COOLING = 1.0  # multiplies the couplings
-SHARPNESS = 0.92  # multiplies the log odds of each charge
-LEAST_MOVING = 0.873  # the least probability of a charge that is given in free motion
-RIGID_ODDS = -3.0  # the log odds of a lattice, before the places are seen
-
-_MOST_MOVING = 80  # cores; the couplings were never tried on more
-_STILL = 0.09  # the greatest roughness of a lattice, which holds no sound
-_SUREST = 0.999
 # The limits of a balance that is met. Sound mimics a flat or a stiff cloud, but seldom both.
 _RIGID_TRAP, _MOVING_TRAP = (0.75, 1.3), (0.62, 1.65)
 _MOST_STIFFENING, _POWER, _SHALLOWEST = 0.2, (0.7, 1.3), 0.9
@@ -33,7 +26,8 @@ class Signs:
     """The likeliest `flow`, and the `confidence` in each of its charges.
 
     `omega` is the pattern's Ω in trap frequencies, or None if it is not rigid. `rigid_odds` is the
-    log odds that it is. `flaw` says how Bernoulli's balance fails, and is empty if it is met.
+    log odds that it is, from the places alone. `flaw` says how Bernoulli's balance fails, and is
+    empty if it is met. `doubt` says what hides the charges, if none is known.
     """
 
     flow: Flow
@@ -42,49 +36,65 @@ class Signs:
     omega: float | None
     rigid_odds: float | None
     flaw: str
+    doubt: str = "Noise, blur or sound hides their charges from Bernoulli's balance."
 
     @property
     def known(self) -> np.ndarray:
-        """Which charges may be given. Many moving ones are near 0.8, and would often be wrong."""
-        least = LEAST_MOVING if self.omega is None else LEAST_CONFIDENCE
-        known = (self.confidence >= least) & (not self.flaw)
-        # A lone charge among several cores has nothing to be relative to.
-        return np.asarray(known & (known.sum() > 1 or len(known) == 1))
+        return self.confidence >= LEAST_CONFIDENCE
 
 
 def find_signs(cores: Cores, pixel_x0: float, random: np.random.Generator) -> Signs:
     """For one or more cores. `pixel_x0` is the size of a pixel of their frame."""
-    count = len(cores.places)
-    charges, confidence = np.ones(count), np.full(count, _SUREST if count == 1 else 0.5)
-    odds = None
-    if count > 1:
-        lattice = fit_lattice(cores)
-        odds = lattice.evidence + RIGID_ODDS
-        if count <= _MOST_MOVING:
-            couplings = COOLING * find_couplings(cores)
-            posterior = solve_ising(couplings, random)
-            # The density around the cores may speak against like charges, wherever the cores are.
-            odds += min(
-                float(log_weights(charges, couplings)) - posterior.log_sum + count * np.log(2), 0
-            )
-            charges, confidence = posterior.decide()
-            # Through noise or blur these probabilities proved too high, so none is claimed.
-            confidence = expit(cores.sharp * SHARPNESS * logit(confidence.clip(0.5, _SUREST)))
-        if odds > 0 and cores.roughness < _STILL:
-            balance = fit_balance(cores, lattice.flow, lattice.omega, pixel_x0)
-            alike = np.clip(0.5 + expit(odds) * (lattice.alike - 0.5), 0.5, _SUREST)
-            if (charges == charges[0]).all():
-                alike = np.maximum(alike, confidence)
+    calibration, count = ChargeCalibration.shipped(), len(cores.places)
+    if count == 1:
+        return _in_motion(cores, np.ones(1), np.full(1, SUREST), None, pixel_x0)
+    lattice = fit_lattice(cores)
+    odds = lattice.evidence + calibration.rigid_odds
+    if odds > 0:
+        terms = Terms(cores, lattice.flow, lattice.omega)
+        alike = weigh_rivals(cores, terms).alike(calibration.sound)
+        alike = np.clip(0.5 + expit(odds) * (alike - 0.5), 0.5, SUREST)
+        if np.median(alike) >= LEAST_CONFIDENCE:
             omega = lattice.omega / pixel_x0**2
-            return Signs(
-                lattice.flow, alike, balance, omega, odds, _flaw(cores, balance, rigid=True)
-            )
+            return _tested(cores, lattice.flow, alike, terms.balance(pixel_x0), omega, odds)
+    charges, chance = np.ones(count), np.full(count, 0.5)
+    if count <= calibration.moving["cores"][1]:
+        charges, chance = solve_ising(find_couplings(cores), random).decide()
+    # Through noise or blur these probabilities proved too high, so none is claimed. Nor is one
+    # where every vortex meets the same sound, which the network takes for independent evidence.
+    symmetric = is_symmetric(cores.places, cores.centre)
+    trusted = (
+        cores.sharp and not symmetric and cores.roughness <= calibration.moving["roughness"][1]
+    )
+    confidence = calibration.confidence(chance) if trusted else np.full(count, 0.5)
+    signs = _in_motion(cores, charges, confidence, odds, pixel_x0)
+    doubt = "They lie symmetrically, and the density does not show that their charges are alike."
+    return replace(signs, doubt=doubt) if symmetric else signs
+
+
+def _in_motion(
+    cores: Cores, charges: np.ndarray, confidence: np.ndarray, odds: float | None, pixel_x0: float
+) -> Signs:
     flow = solve_flows(cores, charges)[0]
-    balance = fit_balance(cores, flow, None, pixel_x0)
-    return Signs(flow, confidence, balance, None, odds, _flaw(cores, balance, rigid=False))
+    return _tested(cores, flow, confidence, Terms(cores, flow, None).balance(pixel_x0), None, odds)
 
 
-def _flaw(cores: Cores, balance: Balance, *, rigid: bool) -> str:
+def _tested(
+    cores: Cores,
+    flow: Flow,
+    confidence: np.ndarray,
+    balance: Balance,
+    omega: float | None,
+    odds: float | None,
+) -> Signs:
+    """No charge is sure if the balance fails, nor surer than the best that it is relative to."""
+    flaw = balance_flaw(cores, balance, rigid=omega is not None)
+    most = 0.5 if flaw else np.sort(confidence)[-2:][0]
+    return Signs(flow, np.minimum(confidence, most), balance, omega, odds, flaw)
+
+
+def balance_flaw(cores: Cores, balance: Balance, *, rigid: bool) -> str:
+    """How the image departs from a 2D gas in the stated harmonic trap; empty if it does not."""
     weakest, strongest = _RIGID_TRAP if rigid else _MOVING_TRAP
     flattened = cores.cloud.power < _POWER[0] and balance.stiffening > _SOUND_STIFFENING
     parabolic = not flattened and cores.cloud.power < _POWER[1]
