@@ -93,30 +93,32 @@ class View:
                 angles="xy",
                 scale_units="xy",
                 scale=longest / (stride * self._step) / 1.3,
-                width=0.004,
+                width=0.0033,
                 pivot="mid",
             )
 
-    def draw_vortices(self, axes: Axes) -> list[Line2D]:
-        """A ring around each core, closed as far as the vortex is probable. Returns their key."""
-        z, chance, radius = self._vortices, self.probability, self._ring_radius()
+    def draw_vortices(self, axes: Axes, *, ringed: bool = True) -> list[Line2D]:
+        """A ring around each core, closed as far as the vortex is probable, and its sign beside it.
+
+        If they are not `ringed`, the sign stands on the core. Returns the marks of a legend.
+        """
+        z, radius = self._vortices, ringed * self._ring_radius()
         charges, key = self._result.vortices["charge"].to_numpy(), []
-        turns = np.nan_to_num(chance, nan=1)[:, None] * np.linspace(0, 1, 25)
+        turns = np.nan_to_num(self.probability, nan=1)[:, None] * np.linspace(0, 1, 25)
         rings = z[:, None] + 1j * radius * np.exp(-2j * np.pi * turns)
         for charge, (marker, colour, name) in _CHARGES.items():
             if not (these := charges == charge).any():
                 continue
-            lines = np.stack([rings[these].real, rings[these].imag], axis=-1)
-            # A dark rim keeps a ring in sight on a bright cloud.
-            for ink, width in (("#00000080", 2.8), (colour, 1.4)):
-                axes.add_collection(
-                    LineCollection(list(lines), colors=ink, lw=width), autolim=False
-                )
-            style: dict[str, Any] = {"marker": marker, "color": colour, "ls": "", "mew": 1.6}
-            if charge:
+            if ringed:
+                lines = list(np.stack([rings[these].real, rings[these].imag], axis=-1))
+                # A dark rim keeps a ring in sight on a bright cloud.
+                for ink, width in (("#00000080", 2.8), (colour, 1.4)):
+                    axes.add_collection(LineCollection(lines, colors=ink, lw=width), autolim=False)
+            style: dict[str, Any] = {"marker": marker, "c": colour, "ls": "", "mfc": "none"}
+            if charge or not ringed:
                 beside = z[these] + 1.15 * radius * (1 + 1j)
-                axes.plot(beside.real, beside.imag, ms=6, **style)
-            key.append(Line2D([], [], label=f"{name} ({these.sum()})", mfc="none", ms=8, **style))
+                axes.plot(beside.real, beside.imag, ms=6, mew=1.6, **style)
+            key.append(Line2D([], [], label=f"{name} ({these.sum()})", ms=8, mew=1.6, **style))
         return key
 
     def write_probabilities(self, axes: Axes) -> None:
@@ -164,12 +166,13 @@ def _cloud(result: Reconstruction) -> tuple[slice, slice]:
         blocks = np.median(sliding_window_view(np.pad(blocks, 1), (3, 3)), axis=(2, 3))
         bright = blocks >= 0.15 * blocks.max()
 
-    def span(filled: np.ndarray, start: int, length: int) -> slice:
+    def span(axis: int, start: int, length: int) -> slice:
+        filled = np.ravel(bright.any(axis))
         low, high = (np.flatnonzero(filled)[[0, -1]] + np.array([0, 1])) * length / len(filled)
         spare = 0.1 * (high - low)
         return slice(start + int(max(low - spare, 0)), start + int(min(high + spare, length)))
 
-    return span(bright.any(axis=0), left, width), span(bright.any(axis=1), top, height)
+    return span(0, left, width), span(1, top, height)
 
 
 def _round_span(

@@ -42,7 +42,7 @@ def draw_flow(axes: Axes, result: Reconstruction, title: str) -> None:
     view = View(result, origin=result.centre)
     view.frame.apply(axes, title)
     view.draw_current(axes)
-    if key := view.draw_vortices(axes):
+    if key := view.draw_vortices(axes, ringed=False):
         axes.legend(handles=key, loc="upper center", bbox_to_anchor=(0.5, -0.1), **_KEY)
 
 

@@ -60,10 +60,12 @@ def is_symmetric(places: np.ndarray, centre: complex) -> bool:
     """
     z = places - (places.mean() if len(places) > 2 else centre)
     heading, first = np.exp(1j * np.angle(z))[:, None], abs(z).argsort()[len(z) // 2]
-    turned = z * np.delete(heading, first, axis=0) / heading[first]
-    images = np.vstack([turned, z.conj() * heading * heading[first]])
+    turns = heading / heading[first]
+    # A slight turn would map any places on themselves.
+    turns = turns[abs(np.angle(turns[:, 0])) > np.pi / min(len(z), 12)]
+    images = np.vstack([z * turns, z.conj() * heading * heading[first]])
     error = np.sqrt((abs(images[..., None] - z).min(axis=2) ** 2).mean(axis=1)).min()
-    return bool(error < min(0.04 * np.sqrt(len(z)), 0.2) * _spacing(z))
+    return bool(error < min(0.015 * len(z), 0.2) * _spacing(z))
 
 
 def _spacing(places: np.ndarray) -> float:
