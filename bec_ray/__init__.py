@@ -16,22 +16,22 @@ if TYPE_CHECKING:
     from bec_ray.files.readers import read_image as read_image
     from bec_ray.files.readers import read_shot as read_shot
     from bec_ray.imaging.lab import Lab as Lab
+    from bec_ray.inference.encode import Encoding as Encoding
+    from bec_ray.inference.encode import encode as encode
     from bec_ray.inference.infer import infer as infer
     from bec_ray.inference.result import Inference as Inference
-    from bec_ray.latent.encode import Encoding as Encoding
-    from bec_ray.latent.encode import encode as encode
     from bec_ray.phase.reconstruct import reconstruct as reconstruct
     from bec_ray.phase.result import Reconstruction as Reconstruction
 
 _HOMES = {
     "BecRayError": "core.errors",
-    "Encoding": "latent.encode",
+    "Encoding": "inference.encode",
     "Inference": "inference.result",
     "InputError": "core.errors",
     "Lab": "imaging.lab",
     "Reconstruction": "phase.result",
     "Shot": "files.readers",
-    "encode": "latent.encode",
+    "encode": "inference.encode",
     "infer": "inference.infer",
     "read_image": "files.readers",
     "read_shot": "files.readers",

@@ -49,6 +49,22 @@ def accuracy() -> None:
         )
 
 
+def few_fringes() -> None:
+    print("period, k w, faint rows, RMS phase error, the same in the worst eighth of the circle")
+    level = np.linspace(-np.pi, np.pi, 24, endpoint=False)[:, None] + np.zeros(35)
+    phases = np.concatenate([level, *(sg.sample(q, shots=100, seed=7) for q in (0, 3, 10))])
+    eighth = np.floor(4 * sg.wrap(phases) / np.pi) % 8
+    for period_um in (50, 72):
+        camera = sg.Camera(tof_ms=0, period_um=period_um)
+        kw = 2 * np.pi * camera.width_um / period_um
+        pictures = sg.render_fringes(phases, pixel_um=PIXEL_UM, camera=camera, seed=8)
+        error = sg.wrap(sg.fit_fringes(pictures, PIXEL_UM).phase - phases)
+        print(
+            f"{period_um} {kw:.1f} {np.isnan(error).mean():.2%} "
+            f"{rms(error):.3f} {max(rms(error[eighth == n]) for n in range(8)):.3f}"
+        )
+
+
 def speed() -> None:
     pictures, truth = rendered(0.1, 1000)
     rows = pictures.reshape(-1, len(X)).astype(float)
@@ -90,5 +106,6 @@ def whole_chain() -> None:
 
 if __name__ == "__main__":
     accuracy()
+    few_fringes()
     speed()
     whole_chain()

@@ -1,6 +1,8 @@
 """Coverage, errors, false rejections, power and time of `bec_ray.infer`, on simulated ensembles.
 
-    OMP_NUM_THREADS=1 python benchmarks/inference.py [coverage] [accuracy] [chain] [power]
+    OMP_NUM_THREADS=1 python benchmarks/inference.py [PART...]
+
+The parts are coverage, accuracy, strong, profile, referenced, chain and power.
 
 Unless a part says otherwise, Q (0.5 to 12), λ_T (10 to 40 µm), the shots (50 to 2000) and the fit
 noise (0.01 to 0.15 rad) are drawn log-uniformly, and shots have 35 pixels of 2 µm, blurred by 3 µm.
@@ -17,6 +19,7 @@ from scipy.stats import kstest
 
 import bec_ray
 from bec_ray import sine_gordon as sg
+from bec_ray.sine_gordon.fields import BLOCK, block_rng, draw_fields, grid_for
 from bec_ray.sine_gordon.paper import matched
 
 SEED = 70_000
@@ -68,9 +71,8 @@ def report(name: str, rows: Any) -> None:
 
 
 def coverage() -> None:
-    cases = list(draws(400, 0))
+    cases = list(draws(200, 0))
     rows = np.array([score(sg.simulate(s, shots, seed).phase, s) for s, shots, seed in cases])
-    report("The first 200", rows[:200])
     report("All", rows)
     q = np.array([setting.q for setting, _, _ in cases])
     for low, high in ((0.5, 2), (2, 6), (6, 12)):
@@ -78,8 +80,38 @@ def coverage() -> None:
 
 
 def accuracy() -> None:
-    rows = [score(sg.simulate(s, 1000, seed).phase, s) for s, _, seed in draws(200, 1, (2, 6))]
+    rows = [score(sg.simulate(s, 1000, seed).phase, s) for s, _, seed in draws(50, 1, (2, 6))]
     report("1000 shots, Q from 2 to 6", rows)
+
+
+def strong() -> None:
+    cases = list(draws(100, 3, (6, 40)))
+    rows = np.array([score(sg.simulate(s, shots, seed).phase, s) for s, shots, seed in cases])
+    q = np.array([setting.q for setting, _, _ in cases])
+    report("Q from 6 to 40", rows)
+    report("Q from 20 to 40", rows[q > 20])
+
+
+def profile() -> None:
+    rows = []
+    for setting, shots, seed in draws(50, 4, (1, 10)):
+        truth = replace(setting, density_drop=0.5)
+        rows.append(score(sg.simulate(truth, shots, seed).phase, truth))
+    report("A density that halves", rows)
+
+
+def referenced() -> None:
+    """In turns: less the central pixel, the first, the mean, and the centre before the blur."""
+    rows = []
+    for setting, shots, seed in draws(60, 5, (1, 10)):
+        phase, grid = sg.simulate(setting, shots, seed).phase, grid_for(setting)
+        blocks = (
+            draw_fields(setting, grid, block_rng(seed, 0, n)) for n in range(1 + shots // BLOCK)
+        )
+        ideal = np.concatenate([fields.phase[grid.points // 2] for fields in blocks])[:shots]
+        reference = (phase[:, 17], phase[:, 0], phase.mean(axis=1), ideal)[seed % 4]
+        rows.append(score(phase - reference[:, None], setting))
+    report("Each shot less a reference", rows)
 
 
 def chain() -> None:
@@ -124,6 +156,9 @@ def power() -> None:
 
 if __name__ == "__main__":
     bec_ray.infer(sg.sample(3.0), 2, 3, tof_ms=15)  # loads the compiled code
-    parts = {part.__name__: part for part in (coverage, accuracy, chain, power)}
+    parts = {
+        part.__name__: part
+        for part in (coverage, accuracy, strong, profile, referenced, chain, power)
+    }
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

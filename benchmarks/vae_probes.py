@@ -12,10 +12,10 @@ from scipy.stats import spearmanr
 
 import bec_ray
 from bec_ray import sine_gordon as sg
-from bec_ray.latent import paper
+from bec_ray.inference import vae_paper as paper
+from bec_ray.inference.solitons import roc_curve
 from bec_ray.latent.model import load_model
 from bec_ray.latent.reference import FIT_NOISE_RAD, SCANS, reference_set
-from bec_ray.latent.solitons import roc_curve
 
 SEED, SHOTS = 3, 20_000
 

@@ -21,6 +21,32 @@ Files = Annotated[
 ]
 PixelUm = Annotated[float | None, Option(help="The pixel size, unless the files store it.")]
 PsfUm = Annotated[float | None, Option(help="σ of the Gaussian blur, unless the files store it.")]
+PsfErrorUm = Annotated[
+    float | None, Option(help="The blur's standard error; 0 fixes it.  [default: 20% of it]")
+]
+TofMs = Annotated[
+    float | None,
+    Option(help="The time of flight; 0 for a simply blurred phase.  [default: fitted]"),
+]
+NumericalAperture = Annotated[
+    float | None, Option(help="Of the lens. --psf-um is then the blur beside the pupil's.")
+]
+DefocusUm = Annotated[float | None, Option(help="The gas's distance from the lens's focus.")]
+DensityDrop = Annotated[
+    float | None,
+    Option(help="The fraction by which the density is lower at the ends.  [default: fitted]"),
+]
+Origin = Annotated[
+    str,
+    Option(
+        help="Where the phase is measured: the envelope's centre averaged over all pictures "
+        "(ensemble), each picture's own (shot), or a column, counted from 0."
+    ),
+]
+Transpose = Annotated[
+    bool, Option("--transpose", help="Each column, not each row, crosses the fringes.")
+]
+Roi = Annotated[str | None, Option(help="Fit only x,y,width,height, in pixels.")]
 GroupBy = Annotated[
     str | None,
     Option(help="The scan value that tells settings apart, or `file` for one setting a file."),
@@ -35,6 +61,9 @@ GroupSize = Annotated[
 ]
 Channels = Annotated[int | None, Option(help="For phases of (shots, channels, pixels).")]
 
+INFERRING = (
+    "psf_error_um", "tof_ms", "numerical_aperture", "defocus_um", "density_drop", "species", "seed",
+)  # fmt: skip
 _READING = ("pixel_um", "psf_um", "group_by", "array", "layout", "labels")
 
 

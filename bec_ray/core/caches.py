@@ -5,14 +5,17 @@ import os
 from pathlib import Path
 
 
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
+
+
 def provide_kernel_cache(package: Path) -> None:
     """numba uses the package's folder, or else the user's cache. A container may allow neither.
 
     Then this process and its children get a temporary folder. One that outlived them would have
     a name that others could guess, and numba's cache is made of pickles.
     """
-    users = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
-    if os.environ.get("NUMBA_CACHE_DIR") or _writable(package) or _writable(users):
+    if os.environ.get("NUMBA_CACHE_DIR") or _writable(package) or _writable(user_cache()):
         return
     import tempfile
 

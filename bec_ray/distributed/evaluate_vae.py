@@ -9,8 +9,8 @@ import pyarrow as pa
 from bec_ray.core.datasets import dataset_files, from_list_column, read_manifest, read_rows
 from bec_ray.core.progress import Progress
 from bec_ray.distributed.fan_out import generate_dataset
+from bec_ray.inference.encode import encode
 from bec_ray.inference.infer import infer
-from bec_ray.latent.encode import encode
 from bec_ray.sine_gordon import dataset as phases
 from bec_ray.training.weights import weights_digest
 

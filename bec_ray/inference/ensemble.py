@@ -1,24 +1,33 @@
 """A user's ensemble, made ready for the fit, with a note on each thing done to it."""
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
 from bec_ray.core.errors import InputError
 from bec_ray.latent.shots import MIN_PIXELS, check_length, left_out_note, whole_shots
 from bec_ray.sine_gordon.phases import as_phases
+from bec_ray.sine_gordon.zero import MIN_SHOTS, find_zero
 
-MIN_SHOTS = 20
 _FAINT_SHARE = 0.1
 
 
-def prepare(phases: object) -> tuple[np.ndarray, list[str]]:
-    """Whole float32 shots (shots, pixels), without faint ends or a common offset; and notes."""
+class Ensemble(NamedTuple):
+    phase: np.ndarray  # whole float32 shots (shots, pixels), without faint ends or an offset
+    referenced: bool
+    faint_share: float = 0.0  # of the rows that had no phase, in the pictures that show the gas
+    density_drop: float | None = None  # at the ends of `phase`, where it is known
+    notes: tuple[str, ...] = ()
+
+
+def prepare(phases: object, density_drop: float | None = None) -> Ensemble:
     rows, notes = as_phases(phases), []
-    bright = np.flatnonzero(np.isnan(rows).mean(axis=0) <= _FAINT_SHARE)
-    if len(bright) and MIN_PIXELS <= bright[-1] + 1 - bright[0] < rows.shape[1]:
+    missing = np.isnan(rows[~np.isnan(rows).all(axis=1)]).mean(axis=0)
+    bright = np.flatnonzero(missing <= np.min(missing) + _FAINT_SHARE)
+    if MIN_PIXELS <= bright[-1] + 1 - bright[0] < rows.shape[1]:
         notes.append(f"Only pixels {bright[0]} to {bright[-1]} are used: the ends are often faint.")
-        rows = rows[:, bright[0] : bright[-1] + 1]
+        density_drop = density_drop and density_drop * (np.ptp(bright) / (len(missing) - 1)) ** 2
+        rows, missing = (each[..., bright[0] : bright[-1] + 1] for each in (rows, missing))
     check_length(rows.shape[1])
     whole, usable = whole_shots(rows)
     phase = whole[..., 0]
@@ -31,16 +40,7 @@ def prepare(phases: object) -> tuple[np.ndarray, list[str]]:
         raise InputError(
             "The phase is constant along every shot. Check that it is the right array."
         )
-    notes += left_out_note(usable)
-    if offset := _offset(phase):
-        notes.append(f"An offset of {offset:+.2f} rad was removed. Check the fringes' origin.")
-    return phase - np.float32(offset), notes
-
-
-def _offset(phase: np.ndarray) -> float:
-    """arg ⟨exp iφ⟩, which is 0 for coupled gases; or 0, if noise could explain it."""
-    cosine, sine = np.cos(phase).mean(axis=1), np.sin(phase).mean(axis=1)
-    limit = 4 / math.sqrt(len(phase))
-    if abs(sine.mean()) > limit * sine.std() or cosine.mean() < -limit * cosine.std():
-        return math.atan2(sine.mean(), cosine.mean())
-    return 0.0
+    zero = find_zero(phase)
+    notes += left_out_note(usable) + zero.notes
+    phase = zero.removed_from(phase)
+    return Ensemble(phase, zero.referenced, float(missing.mean()), density_drop, tuple(notes))

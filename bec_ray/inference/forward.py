@@ -5,34 +5,43 @@ parameter vectors is nearly free of sampling noise.
 """
 
 import math
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
+import scipy.fft
+from scipy.special import ndtr
 
-from bec_ray.sine_gordon.fields import block_rng, grid_for
+from bec_ray.core.units import find_species
+from bec_ray.inference.parameters import (
+    BLUR,
+    COUNTING,
+    FLATNESS,
+    FLIGHT,
+    NOISE,
+    OPACITY,
+    SCATTER,
+    THINNING,
+    Spectrum,
+)
+from bec_ray.inference.summaries import within
+from bec_ray.latent.shots import LONGEST_GAP, bridge_gaps
+from bec_ray.sine_gordon.fields import block_rng
 from bec_ray.sine_gordon.grid import Grid
-from bec_ray.sine_gordon.ito import draw_paths
-from bec_ray.sine_gordon.render import Camera, common_phase, flight_needs, fly
-from bec_ray.sine_gordon.sampler import blur_phase
-from bec_ray.sine_gordon.setting import Setting
+from bec_ray.sine_gordon.lattice import density_profile, draw_lattice
+from bec_ray.sine_gordon.render import Camera, fly
 
-# The entries of a parameter vector: ln of the total noise, of the blur and of the flight time;
-# asinh(Q²/4); ln λ_T; and the variance of ln λ_T between shots. The costly ones come last.
-NOISE, BLUR, FLIGHT, COUPLING, LENGTH, SCATTER = range(6)
 # Noise added to the data. It hides the finest detail of the imaging, which no model has right.
 DITHER_RAD = 0.04
 _FIRST_STREAM = 2**20  # beyond any scan's, so that simulated data never meets its own noise
-_BLUR_ROOM = 1.2  # the grid holds a blur this much wider than the central one
+# The fringes take a part of the pupil that is not known, which rounds its edge along the gas.
+_PUPIL_EDGE, _PUPIL_ROUNDING = 0.96, 0.06
+_SURE_FRINGE = 6.0  # in standard errors: no fit is taken to lose a stronger one
 
 
-def to_q(coupling: float) -> float:
-    """Summaries are nearly linear in asinh(Q²/4): it goes as Q² at small Q, and ln Q at large."""
-    return 2 * math.sqrt(math.sinh(max(coupling, 0.0)))
-
-
-def from_q(q: float) -> float:
-    return math.asinh(q**2 / 4)
+def pupil_blur_um(numerical_aperture: float | None, species: str) -> float:
+    """σ of the Gaussian that is most like the pupil's Airy pattern."""
+    return 0.21 * find_species(species).wavelength_um / (numerical_aperture or math.inf)
 
 
 @dataclass(frozen=True)
@@ -43,68 +52,127 @@ class Optics:
     pixel_um: float
     flight: bool
     species: str
+    numerical_aperture: float | None = None
+    defocus_um: float = 0.0
+    faint_share: float = 0.0  # of the rows, which have no phase
+
+    @property
+    def light_per_um(self) -> float:
+        return 2 * math.pi / find_species(self.species).wavelength_um
+
+    @property
+    def pupil_um(self) -> float:
+        return pupil_blur_um(self.numerical_aperture, self.species)
 
     def camera(self, parameters: np.ndarray) -> Camera:
         return Camera(tof_ms=math.exp(parameters[FLIGHT]), species=self.species)
 
-    def grid(self, parameters: np.ndarray) -> Grid:
-        setting = Setting(
-            q=to_q(parameters[COUPLING]),
-            lambda_t_um=math.exp(parameters[LENGTH]),
-            pixels=self.pixels,
-            pixel_um=self.pixel_um,
-            psf_um=_BLUR_ROOM * math.exp(parameters[BLUR]),
-        )
-        if not self.flight:
-            return grid_for(setting)
-        step_um, reach_um = flight_needs(self.camera(parameters), self.pixel_um)
-        return grid_for(setting, max(step_um, self.pixel_um / 16), reach_um)
+    def grid(self, parameters: np.ndarray, lambda_t_um: float) -> Grid:
+        step_um, reach_um = lambda_t_um / 20, 4 * self.pupil_um
+        if self.flight:
+            spread_um = self.camera(parameters).spread_um
+            step_um = min(step_um, max(spread_um / 3, self.pixel_um / 8))
+            reach_um = max(reach_um, 4 * spread_um)
+        blur_um = math.sqrt(max(parameters[BLUR] + self.pupil_um**2, self.pixel_um**2 / 4))
+        return Grid.covering(self.pixels, self.pixel_um, blur_um, step_um, reach_um)
+
+    def imaging(self, grid: Grid, blur_um2: float, flatness: float) -> np.ndarray:
+        """(pixels, points): a weak shadow's way through the pupil, the blur and the pixels.
+
+        The average over a grid cell cancels the excess short-range noise of a random walk that is
+        known only at the grid's points.
+        """
+        k = 2 * np.pi * scipy.fft.rfftfreq(2 * grid.points, grid.step_um)
+        transfer = np.exp(-((blur_um2 * k**2 / 2) ** math.exp(flatness)))
+        for width_um in (self.pixel_um, grid.step_um):
+            transfer *= np.sinc(k * width_um / (2 * np.pi))
+        if self.numerical_aperture:
+            share = k / (self.light_per_um * self.numerical_aperture)
+            transfer *= ndtr((_PUPIL_EDGE - share) / _PUPIL_ROUNDING)
+            transfer *= np.cos(self.defocus_um / self.light_per_um * k**2 / 2)
+        kernel = scipy.fft.irfft(transfer).astype(np.float32)
+        kernel[np.abs(kernel) < 1e-12] = 0  # subnormal numbers are slow
+        centres = grid.margin + grid.stride * np.arange(self.pixels)
+        weights = kernel[np.arange(grid.points) - centres[:, None]]
+        return weights / weights.sum(axis=1, keepdims=True)
 
 
 class Simulator:
-    """`shots` shots, a multiple of 6, for parameters near those that `grid` was made for."""
+    """`shots` shots, a multiple of 6, for parameters near those that `grid` was made for.
 
-    def __init__(self, optics: Optics, grid: Grid, shots: int, seed: int, block: int) -> None:
-        self._optics, self._grid, self._shots = optics, grid, shots
-        self._rng = lambda stream: block_rng(seed, _FIRST_STREAM + stream, block)
-        self._noise = self._rng(0).standard_normal((3, shots, optics.pixels), np.float32)
+    Three values of λ_T stand for its scatter (Gauss–Hermite), in 1/6, 4/6 and 1/6 of the shots.
+    The outer two share their random numbers, or the scatter's slope would be mostly noise.
+    """
+
+    INDEPENDENT = 0.75  # what a mean over such shots is worth, over one of independent shots
+
+    def __init__(
+        self, optics: Optics, spectrum: Spectrum, grid: Grid, shots: int, seed: int, block: int
+    ) -> None:
+        self._optics, self._spectrum, self._grid = optics, spectrum, grid
+        rng, sixth = block_rng(seed, _FIRST_STREAM, block), shots // 6
+
+        def normal(*shape: int) -> np.ndarray:
+            draws = rng.standard_normal((*shape, 5 * sixth), np.float32)
+            return np.concatenate([draws, draws[..., :sixth]], axis=-1)
+
+        self._parts = slice(sixth), slice(sixth, 5 * sixth), slice(5 * sixth, None)
+        self._starts, self._steps = ndtr(normal()), normal(grid.points)
+        self._noise = normal(3 if optics.flight else 1, optics.pixels)
+        if optics.flight:
+            self._common, self._counting = normal(grid.points), normal(2, grid.points)
+        self._imaging = lru_cache(2)(partial(optics.imaging, grid))
         self._fields = lru_cache(1)(self._draw)
-        self._cross = lru_cache(1)(self._expand)
+        self._flown = lru_cache(1)(self._expand)
 
-    def __call__(self, parameters: np.ndarray) -> np.ndarray:
-        """Dithered phases (shots, pixels), wrapped or not."""
-        state = tuple(parameters[COUPLING:].tolist())
-        grid = replace(self._grid, psf_um=math.exp(parameters[BLUR]))
-        total = math.exp(parameters[NOISE])
+    def __call__(self, parameters: np.ndarray, dither: float = DITHER_RAD) -> np.ndarray:
+        """Phases (shots, pixels), wrapped or not, without the shots that have a long gap."""
+        state = *self._spectrum.state(parameters), parameters[SCATTER], parameters[THINNING]
+        imaging = self._imaging(parameters[BLUR], parameters[FLATNESS])
+        noise = math.sqrt(max(math.exp(2 * parameters[NOISE]) - DITHER_RAD**2, 0))
+        dither = min(dither, math.exp(parameters[NOISE]))
         if not self._optics.flight:
-            mass = to_q(state[0]) / math.exp(state[1])
-            return blur_phase(self._fields(*state)[0], grid, mass) + total * self._noise[0]
-        x, y = map(grid.image, self._cross(state, self._optics.camera(parameters)))
+            blurred = imaging @ self._fields(*state)[0]
+            return (blurred + math.hypot(noise, dither) * self._noise[0]).T
+        cross, ripple, counting = self._flown(state, self._optics.camera(parameters))
+        cross = cross + math.sqrt(parameters[COUNTING]) * counting
+        x, y = imaging @ (cross * np.exp(np.float32(-parameters[OPACITY]) * ripple))
         # Noise in the picture harms the phase most where the fringes are faintest.
-        dither = min(total, DITHER_RAD)
-        scale = math.sqrt((total**2 - dither**2) * float(np.mean(x * x + y * y)))
-        fitted = np.arctan2(y + scale * self._noise[1], x + scale * self._noise[2])
-        return fitted + dither * self._noise[0]
+        error = noise * math.sqrt(np.mean(x * x + y * y))
+        x, y = x + error * self._noise[1], y + error * self._noise[2]
+        phase, dithering = np.arctan2(y, x).T, dither * self._noise[0].T
+        if not self._optics.faint_share:
+            return phase + dithering
+        power = (x * x + y * y).T
+        least = min(np.quantile(power, self._optics.faint_share), (_SURE_FRINGE * error) ** 2)
+        phase = np.ascontiguousarray(np.where(power < least, np.nan, phase))
+        usable = within(bridge_gaps(phase), LONGEST_GAP)
+        return np.nan_to_num(phase + dithering)[usable]
 
-    def _draw(self, coupling: float, length: float, scatter: float) -> tuple[np.ndarray, ...]:
-        """φ as (points, shots), and each shot's grid step over its λ_T.
+    def _draw(
+        self, q: float, lambda_t_um: float, scatter: float, thinning: float
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """φ as (points, shots), the density at each point, and each shot's grid step over its λ_T.
 
-        Three values of λ_T stand for its scatter (Gauss–Hermite); Q follows it, as J is fixed.
+        Q follows λ_T between shots, as J is fixed.
         """
-        factors = np.exp(math.sqrt(3 * scatter) * np.array([-1.0, 0.0, 1.0]))
-        steps = self._grid.step_um / math.exp(length) / factors
-        counts = self._shots // 6 * np.array([1, 4, 1])
-        uniform, rng = np.zeros(self._grid.points, np.int64), self._rng(1)
-        paths = [
-            draw_paths(to_q(coupling) * factor, step, np.zeros(count, np.int64), uniform, rng)
-            for factor, step, count in zip(factors, steps, counts, strict=True)
-        ]
-        return np.hstack(paths), np.repeat(steps, counts).astype(np.float32)
+        profile = density_profile(self._grid.from_centre, -math.expm1(-thinning))
+        phase, steps = np.empty_like(self._steps), np.empty(len(self._starts), np.float32)
+        for part, way in zip(self._parts, (-1, 0, 1), strict=True):
+            factor = math.exp(way * math.sqrt(3 * scatter))
+            steps[part] = step = self._grid.step_um / (lambda_t_um * factor)
+            draws = self._starts[part], np.ascontiguousarray(self._steps[:, part])
+            phase[:, part] = draw_lattice(q * factor, step, profile, *draws)
+        return phase, profile[:, None].astype(np.float32), steps
 
-    def _expand(self, state: tuple[float, ...], camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-        """ψ₊ ψ₋* after the flight. Once blurred, its argument is the phase that a fit finds."""
-        relative, steps = self._fields(*state)
-        common = common_phase(np.broadcast_to(steps, relative.shape), self._rng(2))
-        first, second = fly(relative, common, 1.0, self._grid, camera)
-        cross = first * second.conj()
-        return cross.real.copy(), cross.imag.copy()
+    def _expand(self, state: tuple[float, ...], camera: Camera) -> tuple[np.ndarray, ...]:
+        """The parts of ψ₊ ψ₋* after the flight, the density's ripples, and unit counting noise.
+
+        Once it is blurred, the argument of ψ₊ ψ₋* is the phase that a fit of the fringes finds.
+        """
+        relative, profile, steps = self._fields(*state)
+        common = np.cumsum(np.sqrt(steps / profile) * self._common, axis=0)
+        gases = fly(relative, common, profile, self._grid, camera)[:, : len(profile)]
+        cross, density = gases[0] * gases[1].conj(), np.square(np.abs(gases)).mean(axis=0)
+        counting = np.sqrt(density / self._grid.step_um) * self._counting
+        return np.stack([cross.real, cross.imag]), density - profile, counting

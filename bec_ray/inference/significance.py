@@ -1,15 +1,10 @@
-"""The test of equilibrium, and the interval of a parameter that cannot be negative."""
-
-import math
+"""The test of equilibrium."""
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from bec_ray.inference.fit import Fit
-from bec_ray.sine_gordon.statistics import INTERVAL
 
 DRAWS = 1999
-HALF_WIDTH = float(ndtri(INTERVAL[1]))  # of an 80% interval, in standard deviations
 _LARGEST_DRAW = 1000  # shots; the mean of more is no further from Gaussian
 
 
@@ -27,17 +22,3 @@ def p_value(fit: Fit, shots: int, rng: np.random.Generator) -> float:
     for picks in rng.integers(len(single), size=(size, DRAWS)):
         sums += single.take(picks, axis=0)
     return float(1 + np.sum(np.square(sums).sum(axis=1) / size >= found)) / (DRAWS + 1)
-
-
-def non_negative_interval(value: float, error: float) -> tuple[float, float]:
-    """Feldman and Cousins' 80% interval for a mean μ ≥ 0, from one Gaussian measurement.
-
-    It is value ± 1.28 error far from zero. Near zero it keeps its coverage, and is never empty.
-    """
-    x = value / error
-    mu = np.linspace(max(x - 3, 1e-9), max(x, 0) + 3, 3001)
-    ratio = (x - mu) ** 2 - min(x, 0) ** 2
-    root = np.sqrt(ratio)
-    tail = ndtr(-root) + ndtr(-np.where(root < mu, root, (ratio + mu**2) / (2 * mu)))
-    inside = mu[tail >= 2 * INTERVAL[0]]
-    return (0.0 if math.isclose(inside[0], 1e-9) else error * inside[0]), error * inside[-1]

@@ -1,7 +1,7 @@
 """The numbers that describe one shot. Their means over an ensemble are what the fit matches.
 
-Powers enter as roots, which are nearly Gaussian even for one shot. All are averaged along the gas,
-so a density that varies along it matters only to second order.
+Powers enter as roots, which are nearly Gaussian even for one shot. All are even about the middle of
+the picture, so a gas that is off its centre matters only to second order.
 """
 
 import math
@@ -10,16 +10,27 @@ import numpy as np
 from scipy.linalg import toeplitz
 
 from bec_ray.sine_gordon.phases import wrap
+from bec_ray.sine_gordon.zero import Zero
 
 _EDGES = (0.06, 0.13, 0.25, 0.37, 0.5, 0.62, 0.78, 1.0)  # of bands, as shares of what is resolved
-OTHERS = ("1 − cos φ", "(1 − cos φ)²", "slope² cos φ", "scatter", "winding")
+OTHERS = (
+    "1 − cos φ", "(1 − cos φ)²", "slope² cos φ", "scatter", "φ at the ends", "slope at the ends",
+    "winding",
+)  # fmt: skip
 _WINDING_FLOOR = 0.03
 
 
 class Summaries:
-    """The power of the increments in up to ten bands of wavenumber, and then `OTHERS`."""
+    """The power of the increments in up to ten bands of wavenumber, and then `OTHERS`.
 
-    def __init__(self, pixels: int, blur_pixels: float) -> None:
+    With `referenced`, only differences along a shot count. Shots that span more than `most_turns`
+    are left out.
+    """
+
+    def __init__(
+        self, pixels: int, blur_pixels: float, referenced: bool, most_turns: float = math.inf
+    ) -> None:
+        self._zero, self._most_turns = Zero(referenced=referenced), most_turns
         steps = pixels - 1
         # Smooth increments are uncorrelated in this basis. Sines would leak the long waves' power
         # into the short ones, through the ends of the shot.
@@ -39,20 +50,39 @@ class Summaries:
 
     def __call__(self, phase: np.ndarray) -> np.ndarray:
         """(shots, summaries) of float32 phases (shots, pixels), wrapped or not."""
+        phase, spans = self._zero.removed_from(phase), turns(phase)
         power, steps = self.power(phase), wrap(np.diff(phase))
         lift = 1 - np.cos(phase)
         weight = np.square(steps)
         level = np.log(power[:, self._thermal] + 1e-12).mean(axis=1)
-        path = np.cumsum(np.ascontiguousarray(steps.T), axis=0)
-        turns = (path.max(axis=0).clip(min=0) - path.min(axis=0).clip(max=0)) / (2 * math.pi)
         others = (
             np.sqrt(lift.mean(axis=1)),
             np.sqrt(np.sqrt(np.square(lift).mean(axis=1))),
             np.sqrt((weight * (lift[:, 1:] + lift[:, :-1])).sum(axis=1) / weight.sum(axis=1)),
             np.exp(2 * level / 3),  # the square of a typical root, so that its variance counts
-            (1 + np.tanh(8 * (turns - 0.75))) / 2,
+            _outwardness(np.sqrt(lift)),
+            _outwardness(np.abs(steps)),
+            (1 + np.tanh(8 * (spans - 0.75))) / 2,
         )
-        return np.column_stack([np.cbrt(power), *others])
+        return np.column_stack([np.cbrt(power), *others])[within(spans, self._most_turns)]
+
+
+def within(values: np.ndarray, limit: float) -> np.ndarray:
+    """Which shots a limit keeps; a fifth at least, so that any trial state has a mean."""
+    kept = values <= limit
+    return kept if kept.mean() >= 0.2 else values <= np.quantile(values, 0.2)
+
+
+def turns(phase: np.ndarray) -> np.ndarray:
+    """The span of each shot's unwrapped phase, over 2π."""
+    path = np.cumsum(np.ascontiguousarray(wrap(np.diff(phase)).T), axis=0)
+    return (path.max(axis=0).clip(min=0) - path.min(axis=0).clip(max=0)) / (2 * math.pi)
+
+
+def _outwardness(sizes: np.ndarray) -> np.ndarray:
+    """The mean square distance from the middle, in half-lengths, weighted by these sizes."""
+    squares = np.linspace(-1, 1, sizes.shape[1], dtype=np.float32) ** 2
+    return sizes @ squares / (sizes.sum(axis=1) + 1e-6)
 
 
 def whitening(summaries: np.ndarray) -> np.ndarray:

@@ -8,10 +8,10 @@ import numpy as np
 from bec_ray.core.errors import InputError
 from bec_ray.files.formats import File, open_file
 from bec_ray.files.formats.contents import CELL, Limits, Stored, Values, describe, listing, named
-from bec_ray.latent.shots import MAX_PIXELS
+from bec_ray.latent.shots import MAX_PIXELS, is_transposed, roughness
 
 MAX_SHOTS = 20_000_000
-MAX_VALUES = 10**7 * MAX_PIXELS
+MAX_VALUES = 1_280_000_000
 _AXES = ("settings", "shots", "channels", "pixels")
 
 
@@ -117,20 +117,8 @@ def _arrange(stored: Stored, axes: list[str], wanted: list[str]) -> list[np.ndar
 
 
 def _check_orientation(phase: np.ndarray) -> None:
-    """Neighbouring pixels have like phases, and neighbouring shots do not."""
-
-    def steps(values: np.ndarray, axis: int) -> float:
-        cosines = np.cos(np.diff(values, axis=axis))
-        known = cosines[np.isfinite(cosines)]
-        return 1 - float(known.mean()) if known.size else np.nan
-
-    if len(phase) < 8 and phase.shape[1] <= MAX_PIXELS:  # too few shots to tell
-        return
-    with np.errstate(invalid="ignore"):
-        corner = phase[:2000, :2000]
-        between_rows, along_rows = steps(corner, 0), steps(corner, 1)
-    too_long = phase.shape[1] > MAX_PIXELS >= len(phase) > 1 and not along_rows < 0.7 * between_rows
-    if too_long or (len(phase) >= 8 and 0 < between_rows < 0.7 * along_rows):
+    too_long = phase.shape[1] > MAX_PIXELS >= len(phase) > 1
+    if is_transposed(phase) or (too_long and not roughness(phase, 1) < 0.7 * roughness(phase, 0)):
         raise InputError(
             f"its {describe(phase.shape)} values do not look like shots × pixels, since they are "
             "no smoother along a row than down a column. Pass --layout pixels-by-shots if each "

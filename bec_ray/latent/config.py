@@ -31,8 +31,9 @@ class VaeConfig(Config):
         group_size: how many shots of one setting share a latent.
         alpha, beta, gamma: the weights of the mutual information, the KL term and the total
             correlation, against the log-likelihood of a whole group. By default β is 3 for
-            groups, and otherwise 0.85 for the paper's preset.
-        warm_up: the share of the run over which β rises from zero: 0.6 for the paper's preset.
+            groups, and otherwise 2.2 for the paper's preset.
+        warm_up: the share of the run over which β rises from zero: all, for the paper's preset.
+        free_nats: how much of the summed KL term goes unpenalised: 0.3 for the paper's preset.
         validation_share: the share of the groups that is held out.
         training: its `batch_size` counts shots, and is rounded down to whole groups.
     """
@@ -45,6 +46,7 @@ class VaeConfig(Config):
     beta: float = BETA
     gamma: float = 0.1
     warm_up: float = 0.2
+    free_nats: float = 0.0
     validation_share: float = 0.1
     training: TrainingConfig = field(default_factory=lambda: TrainingConfig(**PRESETS["light"]))
 
@@ -52,7 +54,7 @@ class VaeConfig(Config):
         check_integer("latents", self.latents, at_least=1, at_most=12)
         check_integer("channels", self.channels, at_least=1, at_most=16)
         check_integer("group_size", self.group_size, at_least=1)
-        for name in ("alpha", "beta", "gamma"):
+        for name in ("alpha", "beta", "gamma", "free_nats"):
             check_number(name, getattr(self, name), at_least=0)
         check_number("warm_up", self.warm_up, at_least=0, at_most=1)
         check_number("validation_share", self.validation_share, above=0, at_most=0.5)
@@ -75,7 +77,9 @@ class VaeConfig(Config):
         if isinstance(training, Mapping):
             # A length in epochs replaces the preset's length in steps.
             training = preset | ({"steps": None} if "epochs" in training else {}) | dict(training)
-        # The WaveNet learns slowly to use z, and a neuron that β silences first stays silent.
-        own = {"beta": 0.85, "warm_up": 0.6} if values.get("preset") == "paper" else {}
+        # The WaveNet learns slowly to use z, and the β that leaves it one neuron differs between
+        # restarts. A β that rises until only the free nats are left finds each one's own.
+        paper = {"beta": 2.2, "warm_up": 1.0, "free_nats": 0.3}
+        own = paper if values.get("preset") == "paper" else {}
         own |= {} if values.get("group_size", 1) == 1 else {"beta": GROUPED_BETA}
         return super().from_dict({**own, **values, "training": training})

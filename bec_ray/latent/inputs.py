@@ -181,8 +181,12 @@ def _read(
         given = (
             table[column].fill_null("") if pa.types.is_string(table[column].type) else table[column]
         )
-        values, setting = np.unique(given.to_numpy(), return_inverse=True)
+        values, firsts, setting = np.unique(given.to_numpy(), True, True)
         names = [printable(f"{path}, {column} {_label(value)}") for value in values]
+        if (
+            path.is_dir() and column == "setting" and "folder" in scalars
+        ):  # as `fringes` stores them
+            names = [f"{path}, {folder}" for folder in table["folder"].take(firsts).to_pylist()]
     elif column is not None:
         names = [f"{column} {_label(shared[column])}"]
     scans = [(table, shared)]

@@ -20,7 +20,7 @@ from bec_ray.training.weights import load_weights, restore
 ACTIVE_NATS = 0.05  # a neuron is active if its mean KL term is above this
 SHIPPED = ("single", "grouped")
 _PIXEL_TOLERANCE, _BLUR_TOLERANCE = 0.05, 0.1
-_CHUNK = 1024  # shots at a time, which stay in cache
+_CHUNK = 1024  # shots of 35 pixels at a time, which stay in cache
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,24 +50,26 @@ class LatentModel:
         order = torch.where(kl > ACTIVE_NATS, 1 + correlation.abs(), kl).argsort(descending=True)
         return torch.diag(torch.where(correlation > 0, -1.0, 1.0))[:, order]
 
-    def check(self, pixels: int, pixel_um: float, psf_um: float | None) -> None:
-        """Refuse shots unlike those of the training, on which the latent would mislead."""
+    def mismatch(self, pixels: int, pixel_um: float, psf_um: float | None) -> str | None:
+        """How the training's shots differ from these, if so much that the latent would mislead."""
         check_length(pixels)
         own_pixels, own_um, own_psf = (self.phases[key] for key in ("pixels", "pixel_um", "psf_um"))
         # A model of phases with no stated blur can hold new ones to nothing.
         pixel_um, psf_um = check_imaging(pixel_um, 0.0 if own_psf is None else psf_um)
         if not math.isclose(pixel_um, own_um, rel_tol=_PIXEL_TOLERANCE):
-            differs = f"pixels of {own_um:g} µm, not {pixel_um:g}"
-        elif own_psf is not None and abs(psf_um - own_psf) > _BLUR_TOLERANCE * max(own_psf, own_um):
-            differs = f"a blur of {own_psf:g} µm, not {psf_um:g}"
-        elif self.config.family == "paper" and pixels != own_pixels:
-            differs = f"shots of {own_pixels} pixels, not {pixels}"
-        else:
-            return
-        raise InputError(
-            f"The model {self.name} was trained on {differs}. Train one for your imaging with "
-            "`bec-ray train vae`, which takes seconds, and give it as --model."
-        )
+            return f"pixels of {own_um:g} µm, not {pixel_um:g}"
+        if own_psf is not None and abs(psf_um - own_psf) > _BLUR_TOLERANCE * max(own_psf, own_um):
+            return f"a blur of {own_psf:g} µm, not {psf_um:g}"
+        if self.config.family == "paper" and pixels != own_pixels:
+            return f"shots of {own_pixels} pixels, not {pixels}"
+        return None
+
+    def check(self, pixels: int, pixel_um: float, psf_um: float | None) -> None:
+        if differs := self.mismatch(pixels, pixel_um, psf_um):
+            raise InputError(
+                f"The model {self.name} was trained on {differs}. Train one on your shots with "
+                "`bec-ray train vae`, or let `bec-ray encode` make one, by naming no model."
+            )
 
     @torch.no_grad()
     def posterior(
@@ -77,7 +79,7 @@ class LatentModel:
 
         `group` numbers each shot's group from 0, with no number skipped. By default each is alone.
         """
-        parts = torch.from_numpy(phase).split(_CHUNK)
+        parts = torch.from_numpy(phase).split(_CHUNK * 35 // phase.shape[1])
         features = torch.cat([self.network.features(part) for part in parts])
         if group is not None:
             index = torch.from_numpy(group)
@@ -124,7 +126,7 @@ def load_model(model: LatentModel | str | Path | None = None) -> LatentModel:
         return model
     if model is None or model in SHIPPED:
         return _shipped(model or "single")
-    return _read(Path(model), str(model))
+    return read_model(Path(model), str(model))
 
 
 def model_file(model: str | None = None) -> Path:
@@ -135,10 +137,10 @@ def model_file(model: str | None = None) -> Path:
 
 @cache
 def _shipped(name: str) -> LatentModel:
-    return _read(model_file(name), repr(name))
+    return read_model(model_file(name), repr(name))
 
 
-def _read(path: Path, name: str) -> LatentModel:
+def read_model(path: Path, name: str) -> LatentModel:
     tensors, header = load_weights(path, KIND)
     try:
         config, phases = VaeConfig.from_dict(header["config"]), header["phases"]

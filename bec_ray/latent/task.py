@@ -14,7 +14,7 @@ from bec_ray.latent.config import VaeConfig
 from bec_ray.latent.inputs import Inputs
 from bec_ray.latent.light_net import autocovariance
 from bec_ray.latent.loss import information_terms, kl_divergence
-from bec_ray.latent.shots import check_length, whole_shots
+from bec_ray.latent.shots import check_length, remove_zeros, whole_shots
 from bec_ray.latent.vae import KIND, VAE
 from bec_ray.training.task import Arrays, Task
 
@@ -39,6 +39,8 @@ class VaeTask(Task):
     def describe(self) -> dict[str, Any]:
         settings = self.config.to_dict()
         del settings["training"]
+        if not self.config.free_nats:  # so that runs begun without this key resume
+            del settings["free_nats"]
         return {"config": settings, "phases": self.data}
 
     def build_model(self) -> nn.Module:
@@ -49,7 +51,7 @@ class VaeTask(Task):
         return {"phase": from_list_column(table["phase"]).reshape(shape)}
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor], done: float) -> dict[str, Tensor]:
-        """loss = ⟨−Σ ln p(φ | z) + β KL + γ TC + α MI⟩ / group size.
+        """loss = ⟨−Σ ln p(φ | z) + β max(KL − free nats, 0) + γ TC + α MI⟩ / group size.
 
         The sum is over a group's shots and pixels, KL is summed over the neurons, and the mean is
         over the groups of the batch. "nll" is in nats a shot, and the other terms in nats a group.
@@ -65,7 +67,7 @@ class VaeTask(Task):
         kl = each_kl.sum()
         mi, tc = information_terms(z, mean, log_variance, self.data["groups"])
         beta = config.beta * (done / config.warm_up if done < config.warm_up else 1)
-        penalty = beta * kl + config.gamma * tc + config.alpha * mi
+        penalty = beta * (kl - config.free_nats).relu() + config.gamma * tc + config.alpha * mi
         return {"loss": nll + penalty / config.group_size, "nll": nll, "kl": kl, "tc": tc, "mi": mi}
 
 
@@ -73,6 +75,7 @@ def prepare_task(config: VaeConfig, inputs: Inputs) -> tuple[VaeTask, pa.Table, 
     """The task, its training rows and its validation rows. No label is used but the setting."""
     phase, usable = whole_shots(inputs.phase, config.channels)
     check_length(phase.shape[1])
+    remove_zeros(phase, inputs.setting[usable])
     size, rng = config.group_size, np.random.default_rng(0)  # restarts share their split
     setting = inputs.setting[usable] if size > 1 else np.zeros(len(phase), int)
     groups = _deal(np.arange(len(phase)), setting, size, rng)

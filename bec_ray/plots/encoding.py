@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bec_ray.latent.encode import Encoding
+from bec_ray.inference.encode import Encoding
 from bec_ray.plots.parts import LATENT, titled_figure
 from bec_ray.plots.style import BLUE, VERMILION, Figure
 

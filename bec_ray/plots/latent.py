@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from bec_ray.latent import paper
-from bec_ray.latent.drift import formula
+from bec_ray.inference import vae_paper as paper
+from bec_ray.inference.drift import formula
 from bec_ray.plots.parts import COHERENCE, CORRELATION, LATENT, PHASE, draw_band, titled_figure
 from bec_ray.plots.style import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, Figure
 from bec_ray.sine_gordon.paper import PAPER, SOLITONS_PER_SHOT

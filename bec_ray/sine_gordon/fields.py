@@ -9,6 +9,7 @@ import numpy as np
 from bec_ray.sine_gordon import dynamics
 from bec_ray.sine_gordon.grid import Grid
 from bec_ray.sine_gordon.ito import LEVEL, draw_paths, longest_step
+from bec_ray.sine_gordon.lattice import density_profile, draw_lattice
 from bec_ray.sine_gordon.setting import Setting
 
 BLOCK = 512  # shots that share one random stream; changing it changes what a seed gives
@@ -37,6 +38,8 @@ def block_rng(seed: int, stream: int, block: int) -> np.random.Generator:
 def grid_for(setting: Setting, step_um: float = math.inf, reach_um: float = 0.0) -> Grid:
     """The grid that `setting` needs, made finer or longer on request."""
     step_um = min(step_um, setting.lambda_t_um * longest_step(setting.q))
+    if setting.density_drop:  # the thinner gas beyond the picture loosens the phase within it
+        reach_um = max(reach_um, setting.lambda_t_um / max(1, setting.q / 2))
     if setting.hold_ms is not None:
         # Sound from the lattice's ends must not arrive, even in the densest shot. The front of
         # a lattice wave is a few points wide.
@@ -72,17 +75,18 @@ def _thermal(setting: Setting, q: float, grid: Grid, rng: np.random.Generator) -
     """λ_T ∝ n/T varies between shots and along the gas, while l_J does not, so Q ∝ λ_T."""
     deviations = rng.standard_normal((2, BLOCK)).clip(-_CLIP, _CLIP)
     log_density = setting.density_scatter * deviations[0]
-    shot_levels = _levels(log_density - setting.temperature_scatter * deviations[1])
-    half_um = setting.pixels * setting.pixel_um / 2
-    from_centre = (grid.position_um + setting.pixel_um / 2) / half_um - 1
-    # Beyond the picture the parabola is held at half of its value at the picture's ends.
-    profile = np.maximum(1 - setting.density_drop * from_centre**2, (1 - setting.density_drop) / 2)
+    log_length = log_density - setting.temperature_scatter * deviations[1]
+    shot_levels = np.rint(log_length / LEVEL).astype(np.int64)
+    profile = density_profile(grid.from_centre, setting.density_drop)
     step = grid.step_um / setting.lambda_t_um
-    phase = draw_paths(q, step, shot_levels, _levels(np.log(profile)), rng)
     if setting.density_drop:
-        # The local drift lags behind a changing density. Mirrored shots lag the other way, which
-        # cancels the error to first order in the gradient.
-        phase = np.where(rng.random(BLOCK) < 0.5, phase[::-1], phase)
+        phase = rng.standard_normal((grid.points, BLOCK), np.float32)
+        for level in np.unique(shot_levels):
+            shots, scale = np.flatnonzero(shot_levels == level), math.exp(LEVEL * level)
+            draws = rng.random(len(shots)), phase.take(shots, axis=1)
+            phase[:, shots] = draw_lattice(q * scale, step / scale, profile, *draws)
+    else:
+        phase = draw_paths(q, step, shot_levels, grid.points, rng)
     return Fields(
         phase=phase,
         lambda_t_um=setting.lambda_t_um * np.exp(LEVEL * shot_levels),
@@ -91,10 +95,6 @@ def _thermal(setting: Setting, q: float, grid: Grid, rng: np.random.Generator) -
         soliton_um=np.empty((BLOCK, 0)),
         soliton_charge=np.empty((BLOCK, 0), np.int8),
     )
-
-
-def _levels(log_factor: np.ndarray) -> np.ndarray:
-    return np.rint(log_factor / LEVEL).astype(np.int64)
 
 
 def _freeze_solitons(

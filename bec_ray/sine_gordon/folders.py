@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from bec_ray.core.errors import InputError
 from bec_ray.core.tables import columns_of, printable
-from bec_ray.files.folders import Source
+from bec_ray.files.folders import Source, natural_order
 from bec_ray.files.readers import Shot
 from bec_ray.files.record import Action, Known, Record
 from bec_ray.files.sources import read_source
@@ -59,7 +59,8 @@ class FittedFiles:
     @property
     def folders(self) -> dict[Path, int]:
         parents = dict.fromkeys(picture.file.parent for picture in self.pictures)
-        return {folder: number for number, folder in enumerate(parents)}
+        ordered = sorted(parents, key=lambda f: [natural_order(Path(part)) for part in f.parts])
+        return {folder: number for number, folder in enumerate(ordered)}
 
     def stored_config(self, **given: Any) -> dict[str, Any]:
         return {
@@ -184,7 +185,7 @@ class FringeFits:
         fringes = assemble(raws, self._pixel_um, self._origin)
         if fringes.faint.all():
             raise InputError(
-                "No row shows fringes. Each row must cross at least two of them; if each column "
+                "No row shows fringes. Each row must cross at least one of them; if each column "
                 "does, pass --transpose."
             )
         self._keep(FittedFiles(pictures, fringes, failures))

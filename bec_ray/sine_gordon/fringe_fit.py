@@ -8,11 +8,13 @@ import numpy as np
 
 from bec_ray.core.errors import InputError, check_number
 from bec_ray.sine_gordon import row_fit as column
-from bec_ray.sine_gordon.fringe_search import MIN_KW, find_starts, mean_known, normalise
+from bec_ray.sine_gordon.few_fringes import LEAST_KW, fit_together
+from bec_ray.sine_gordon.fringe_search import find_starts, mean_known, normalise
 from bec_ray.sine_gordon.fringes import Fringes
 from bec_ray.sine_gordon.phases import real_array, unwrap, wrap
 
 MAX_PHASE_ERROR = 0.25  # rad. A fringe below 4σ is one that noise alone can imitate.
+MANY_FRINGES_KW = 5.5  # from this k w up, each row can fix its own envelope and period
 CHUNK = 2**17  # pixels fitted at a time, which keeps the search's arrays in cache
 
 
@@ -59,7 +61,14 @@ def fit_stack(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     starts = find_starts(values)
     fits = column.fit_rows(values, starts)
     fits[..., column.WIDTH] = np.abs(fits[..., column.WIDTH])
-    fits[~_trustworthy(fits, starts[:, None, :])] = np.nan
+    fits[~_trustworthy(fits, starts)] = np.nan
+    if len(few := np.flatnonzero(~_has_many_fringes(values, fits))):
+        together, shapes = fit_together(values[few], starts[few])
+        together[~_trustworthy(together, shapes)] = np.nan
+        # Rows that were fitted alone stand only where the picture has many fringes after all.
+        taken = shapes[:, column.WAVENUMBER] * shapes[:, column.WIDTH] < MANY_FRINGES_KW
+        taken |= _count(together) > _count(fits[few])
+        fits[few[taken]], starts[few[taken]] = together[taken], shapes[taken]
     fits[..., : column.CENTRE] *= scale[:, None, None]
     fits[..., column.BACKGROUND] += level[:, None]
     return fits, starts[:, column.CENTRE]
@@ -109,15 +118,27 @@ def _origins(fits: np.ndarray, origin: str | float) -> np.ndarray:
     return np.full(len(fits), np.average(centres[near], weights=rows[near]))
 
 
+def _count(fits: np.ndarray) -> np.ndarray:
+    return np.sum(~np.isnan(fits[..., column.WIDTH]), axis=1)
+
+
+def _has_many_fringes(pictures: np.ndarray, fits: np.ndarray) -> np.ndarray:
+    """Whether the fits of most of a picture's brightest rows say so."""
+    brightest = np.argsort(-mean_known(pictures), axis=1)[:, :16]
+    kw = np.take_along_axis(fits[..., column.WAVENUMBER] * fits[..., column.WIDTH], brightest, 1)
+    return np.mean(kw > MANY_FRINGES_KW, axis=1) > 0.75
+
+
 def _trustworthy(fits: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Rows with a significant fringe, of the picture's period, in the picture's cloud."""
     k, width, contrast = fits[..., column.WAVENUMBER], fits[..., column.WIDTH], _contrast(fits)
+    starts = starts[:, None, :]
     moved = fits[..., column.CENTRE] - starts[..., column.CENTRE]
     return (
         (_phase_error(fits, moved) < MAX_PHASE_ERROR)
         & (contrast > 0.01)
         & (contrast < 2)
-        & (k * width > MIN_KW)
+        & (k * width > LEAST_KW)
         & (k < np.pi)
         & (np.abs(k - starts[..., column.WAVENUMBER]) < 0.3 * k)
         & (width < 4 * starts[..., column.WIDTH])

@@ -33,7 +33,7 @@ def normalise(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
                 (low[side] == edge) & (high[side] == edge), axis=1
             )
         np.copyto(values, np.nan, where=padding[:, None, :])
-    profile = mean_known(_without_spikes(values), axis=1)
+    profile = mean_known(without_spikes(values), axis=1)
     level = np.fmin.reduce(profile, axis=1)
     scale = np.fmax.reduce(profile, axis=1) - level
     scale[~(scale > 0)] = 1.0
@@ -44,7 +44,7 @@ def normalise(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def find_starts(pictures: np.ndarray) -> np.ndarray:
     """Starting parameters (shots, 7) for normalised pictures: the envelope, and the wavenumber."""
-    x, pictures = np.arange(pictures.shape[2]), _without_spikes(pictures)
+    x, pictures = np.arange(pictures.shape[2]), without_spikes(pictures)
     profile = mean_known(pictures, axis=1)
     # Moments of the part well above the background, so that a wide empty frame adds nothing.
     # The profile's zero is its lowest point, about 3σ below the background.
@@ -69,7 +69,7 @@ def find_starts(pictures: np.ndarray) -> np.ndarray:
     return starts
 
 
-def _without_spikes(pictures: np.ndarray) -> np.ndarray:
+def without_spikes(pictures: np.ndarray) -> np.ndarray:
     """Clip to the third most extreme row, so that a hot pixel costs its row and not the picture."""
     if pictures.shape[1] < 8:
         return pictures

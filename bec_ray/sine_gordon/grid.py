@@ -53,6 +53,11 @@ class Grid:
         """Of each point, measured from the centre of the first pixel."""
         return (np.arange(self.points) - self.margin) * self.step_um
 
+    @property
+    def from_centre(self) -> np.ndarray:
+        """Of each point, in half-lengths of the picture."""
+        return (2 * self.position_um / self.pixel_um + 1) / self.pixels - 1
+
     def image(self, field: np.ndarray) -> np.ndarray:
         """Blur and bin a real field of shape (points, shots), giving float32 (shots, pixels)."""
         first = self.margin - len(self._weights) // 2

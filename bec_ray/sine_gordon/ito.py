@@ -14,7 +14,7 @@ from scipy.special import exprel, ndtri
 
 from bec_ray.sine_gordon.transfer import DIFFUSION, MAX_Q, NODES, PHASE, ground_state
 
-LEVEL = 0.02  # λ_T varies between shots and along the gas by whole powers of exp(LEVEL)
+LEVEL = 0.02  # λ_T varies between shots by whole powers of exp(LEVEL)
 
 
 def longest_step(q: float) -> float:
@@ -42,18 +42,16 @@ def draw_paths(
     q: float,
     step: float,
     shot_levels: np.ndarray,
-    point_levels: np.ndarray,
+    points: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Paths that start from Ψ₀², as float32 (points, shots), `step` λ_T apart.
 
-    At a point of a shot, λ_T and Q are exp(LEVEL (shot's level + point's level)) times nominal.
+    A shot's λ_T and Q are exp(LEVEL × its level) times nominal.
     """
-    levels = range(
-        shot_levels.min() + point_levels.min(), shot_levels.max() + point_levels.max() + 1
-    )
+    levels = range(shot_levels.min(), shot_levels.max() + 1)
     tables, starts = zip(*(_tables(q, step, level) for level in levels), strict=True)
-    shape = len(point_levels), len(shot_levels)
+    shape = points, len(shot_levels)
     uniform = rng.random(shape[1])
     bits = rng.bit_generator.random_raw(math.prod(shape) // 4 + 1).view(np.uint16)
     paths = np.empty(shape, np.float32)
@@ -61,7 +59,6 @@ def draw_paths(
         np.stack(tables).ravel(),
         np.stack(starts),
         (shot_levels - shot_levels.min()).astype(np.int32),
-        point_levels - point_levels.min(),
         uniform,
         bits[: paths.size].reshape(shape),
         _normal_quantiles(),
@@ -93,7 +90,6 @@ def _integrate(
     table: np.ndarray,
     starts: np.ndarray,
     shot_levels: np.ndarray,
-    point_levels: np.ndarray,
     uniform: np.ndarray,
     bits: np.ndarray,
     normal: np.ndarray,
@@ -101,7 +97,7 @@ def _integrate(
 ) -> None:
     points, shots = paths.shape
     for shot in range(shots):
-        cdf = starts[shot_levels[shot] + point_levels[0]]
+        cdf = starts[shot_levels[shot]]
         node = min(np.searchsorted(cdf, uniform[shot], side="right"), NODES) - 1
         within = (uniform[shot] - cdf[node]) / (cdf[node + 1] - cdf[node])
         paths[0, shot] = (node + within - 0.5) * (2 * math.pi / NODES) - math.pi
@@ -110,7 +106,6 @@ def _integrate(
     # Shots run innermost: their steps are independent, so the processor overlaps them.
     for point in range(1, points):
         before, after, draws = paths[point - 1], paths[point], bits[point]
-        rows = table[4 * NODES * point_levels[point] :]
         for shot in range(shots):  # this loop vectorises; the look-ups below cannot
             position = before[shot] * per_radian
             whole = np.floor(position)
@@ -119,6 +114,6 @@ def _integrate(
             index[shot] = 4 * (node + NODES * shot_levels[shot])
         for shot in range(shots):
             at = uint64(index[shot])
-            mean = rows[at] + part[shot] * rows[at + uint64(1)]
-            spread = rows[at + uint64(2)] + part[shot] * rows[at + uint64(3)]
+            mean = table[at] + part[shot] * table[at + uint64(1)]
+            spread = table[at + uint64(2)] + part[shot] * table[at + uint64(3)]
             after[shot] = before[shot] + (mean + spread * normal[draws[shot]])

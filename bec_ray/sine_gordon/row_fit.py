@@ -41,6 +41,30 @@ def fit_rows(pictures: np.ndarray, starts: np.ndarray) -> np.ndarray:
     return results
 
 
+def normal_matrices(pictures: np.ndarray, fits: np.ndarray) -> np.ndarray:
+    """(shots, rows, 8, 8): the products of each row's Jacobian and residual, as in `_evaluate`.
+
+    `fits` is (shots, rows, 7), and each row's centre is its reference.
+    """
+    normals = np.empty((*pictures.shape[:2], 8, 8))
+    _normal_matrices(pictures, fits, _workspace(pictures.shape[2]), normals)
+    return normals
+
+
+@njit(cache=True, error_model="numpy")
+def _normal_matrices(
+    pictures: np.ndarray, fits: np.ndarray, work: tuple, normals: np.ndarray
+) -> None:
+    for shot in range(len(pictures)):
+        for row in range(pictures.shape[1]):
+            fit, normal = fits[shot, row], normals[shot, row]
+            _load(pictures[shot, row], work[0])
+            _evaluate(fit, fit[CENTRE], work, normal)
+            for i in range(8):
+                for j in range(i):
+                    normal[j, i] = normal[i, j]
+
+
 @njit(cache=True, error_model="numpy")
 def _fit_envelopes(profiles: np.ndarray, fits: np.ndarray, free: np.ndarray, work: tuple) -> None:
     for index in range(len(profiles)):

@@ -156,17 +156,13 @@ def check_request(shots: int, seed: int, values_per_shot: int) -> None:
         )
 
 
-def blur_phase(field: np.ndarray, grid: Grid, mass: float) -> np.ndarray:
-    """The paper's imaging, (points, shots) to (shots, pixels). `mass` is 1/l_J in 1/µm."""
-    phase = grid.image(field)
+def _measure(fields: Fields, setting: Setting, grid: Grid, rng: np.random.Generator) -> np.ndarray:
+    """The paper's imaging, which blurs the phase itself: (shots, pixels)."""
+    phase = grid.image(fields.phase)
     if grid.psf_um is not None:
         # A sum over grid points overstates the variance within a well by (Δx/l_J)²/12.
-        phase -= np.float32((grid.step_um * mass) ** 2 / 24) * np.sin(phase)
-    return phase
-
-
-def _measure(fields: Fields, setting: Setting, grid: Grid, rng: np.random.Generator) -> np.ndarray:
-    phase = blur_phase(fields.phase, grid, setting.q / setting.lambda_t_um)
+        excess = (grid.step_um * (setting.q / setting.lambda_t_um)) ** 2 / 24
+        phase -= np.float32(excess) * np.sin(phase)
     if setting.fit_noise_rad:
         phase += np.float32(setting.fit_noise_rad) * rng.standard_normal(phase.shape, np.float32)
     return centre_branch(phase)

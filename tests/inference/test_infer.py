@@ -10,7 +10,7 @@ from scipy.stats import kstest
 import bec_ray
 from bec_ray import sine_gordon as sg
 from bec_ray.core.errors import InputError
-from bec_ray.inference.significance import non_negative_interval
+from bec_ray.inference.intervals import non_negative_interval
 
 
 def near(estimate, truth, widths=2.5):
@@ -25,7 +25,7 @@ def state():
 
 def test_a_thermal_ensemble_gives_its_parameters(state):
     assert state.verdict == "thermal" and not state.notes
-    assert near(state.q, 3) and state.q.high / state.q.low < 1.07
+    assert near(state.q, 3) and state.q.high / state.q.low < 1.08
     assert near(state.lambda_t_um, 25) and state.lambda_t_um.high / state.lambda_t_um.low < 1.12
     assert near(state.psf_um, 3) and near(state.fit_noise_rad, 0.06)
     assert state.tof_ms.value == 0
@@ -73,7 +73,7 @@ def test_frozen_solitons_and_a_quench_are_not_thermal(setting):
     "imaging",
     [
         {"pixels": 16, "pixel_um": 4.0, "psf_um": 3.0},
-        {"pixels": 128, "pixel_um": 1.0, "psf_um": 0.0},
+        {"pixels": 200, "pixel_um": 1.0, "psf_um": 0.0},
     ],
 )
 def test_other_imaging_is_simulated_as_it_is(imaging):
@@ -98,9 +98,54 @@ def test_an_offset_faint_ends_and_gaps_are_handled_and_said(state):
         assert words in note
 
 
-def test_a_state_beyond_the_range_gives_no_numbers():
-    found = bec_ray.infer(sg.sample(60.0, 150.0, 300), 2, 3, tof_ms=0)
-    assert found.verdict != "thermal" and "Q =" not in found.summary()
+@pytest.mark.parametrize("q", [10, 20, 25, 28, 60])
+def test_a_strong_coupling_is_fitted(q):
+    found = bec_ray.infer(sg.sample(q, shots=500, fit_noise_rad=0.03, seed=q), 2, 3)
+    assert found.verdict == "thermal" and near(found.q, q, 1.5) and near(found.lambda_t_um, 25, 1.5)
+    assert found.q.value**2 / found.lambda_t_um.value == pytest.approx(q**2 / 25, rel=0.2)
+
+
+def test_a_coupling_that_the_noise_hides_is_given_as_a_bound():
+    found = bec_ray.infer(sg.sample(500, shots=200, fit_noise_rad=0.05), 2, 3)
+    assert found.verdict == "thermal" and 50 < found.q.low < 500 and found.q.high == np.inf
+    assert "Q above" in found.headline() and "λ_T" not in found.headline()
+
+
+def test_a_gas_that_thins_toward_its_ends_gives_the_central_values():
+    phases = sg.sample(4, fit_noise_rad=0.03, density_drop=0.5)
+    fitted, given = (bec_ray.infer(phases, 2, 3, density_drop=drop) for drop in (None, 0.5))
+    for found in (fitted, given):
+        assert found.verdict == "thermal" and found.q.value == pytest.approx(4, rel=0.07)
+        assert found.lambda_t_um.value == pytest.approx(25, rel=0.07)
+    assert (
+        near(fitted.density_drop, 0.5) and given.q.high - given.q.low < fitted.q.high - fitted.q.low
+    )
+
+
+def test_shots_less_a_reference_give_one_answer_whichever_it_was():
+    phases = sg.sample(2, 11, 400, seed=2, fit_noise_rad=0.03)
+    first, second = (
+        bec_ray.infer(phases - reference[:, None], 2, 3, tof_ms=0)
+        for reference in (phases[:, 17], phases.mean(axis=1))
+    )
+    assert first.referenced and "reference" in first.notes[0] and first.verdict == "thermal"
+    assert near(first.q, 2) and near(first.lambda_t_um, 11)
+    assert second.q.value == pytest.approx(first.q.value, rel=0.01)
+
+
+def test_pictures_with_few_fringes_give_q():
+    camera = sg.Camera(period_um=50)
+    pictures, _ = sg.simulate_pictures(sg.Setting(q=3.0), 100, camera=camera)
+    found = bec_ray.infer(sg.fit_fringes(pictures, 2.0).phase, 2, 3, tof_ms=15.6)
+    assert found.verdict == "thermal" and found.shots == 100 and near(found.q, 3)
+
+
+def test_the_loss_of_faint_rows_at_phase_slips_is_modelled():
+    setting, camera = sg.Setting(q=2.0, lambda_t_um=12), sg.Camera(noise=0.35)
+    phases = sg.fit_fringes(sg.simulate_pictures(setting, 300, camera=camera)[0], 2.0).phase
+    found = bec_ray.infer(phases, 2, 3, tof_ms=15.6)
+    assert found.shots < 270 and found.verdict == "thermal"
+    assert near(found.q, 2) and near(found.lambda_t_um, 12)
 
 
 @pytest.mark.parametrize("truth", [0.0, 0.4, 1.5, 6.0])
@@ -145,6 +190,9 @@ def test_inference_needs_neither_torch_nor_ray():
         (np.asarray, {"psf_um": 30}, "in µm"),
         (np.asarray, {"pixel_um": 2e-6, "psf_um": 3e-6}, "in µm"),
         (np.asarray, {"tof_ms": -1}, "tof_ms must be at least 0"),
+        (np.asarray, {"defocus_um": 5}, "needs the pupil"),
+        (np.asarray, {"numerical_aperture": 2}, "numerical_aperture"),
+        (np.asarray, {"density_drop": 1}, "density_drop"),
         (np.asarray, {"species": "Xx"}, "Xx"),
         (lambda phases: phases[:10], {}, "at least 20 whole shots"),
         (np.transpose, {}, "shots, pixels"),

@@ -77,7 +77,7 @@ def test_groups_hold_one_setting_and_validation_shots_are_held_out():
     [
         ({}, (100, 35), "at least 200 shots"),
         ({}, (300, 15), "at least 16 pixels"),
-        ({}, (300, 129), "up to 128 pixels"),
+        ({}, (300, 1025), "up to 1024 pixels"),
         ({"group_size": 200}, (300, 35), "fewer than two groups"),
         ({"preset": "large"}, (300, 35), "preset"),
         ({"beta": -1}, (300, 35), "beta must be at least 0"),

@@ -125,6 +125,19 @@ def test_no_starting_guess_is_needed(q, scale, **camera):
     assert np.abs(sg.wrap(fringes.phase - phases)).max() < 0.15
 
 
+@pytest.mark.parametrize("period_um", [42, 50, 72])
+def test_one_or_two_fringes_are_fitted_at_every_phase(period_um):
+    level = np.linspace(-np.pi, np.pi, 12, endpoint=False)[:, None] + np.zeros(35)
+    phases = np.concatenate([level, sg.sample(10, shots=6), PHASES[:6]])
+    pictures = render(phases, period_um=period_um, offset_um=5.0, background=0.2)
+    pictures[3, 4], pictures[5, 9, 30] = np.nan, 50
+    fringes = sg.fit_fringes(pictures, 2.0)
+    assert np.argwhere(fringes.faint).tolist() == [[3, 4], [5, 9]]
+    error = sg.wrap(fringes.phase - phases)
+    assert np.sqrt(np.nanmean(error**2, axis=1)).max() < 0.05
+    assert np.nanstd(error / fringes.phase_error) == pytest.approx(1, abs=0.15)
+
+
 @given(left=st.integers(0, 20), right=st.integers(1, 20), fill=st.sampled_from([0, np.nan, 5]))
 def test_cropping_padding_and_mirroring(left, right, fill):
     pictures = render(PHASES[:3], noise=1e-4, columns=101, background=0.2)

@@ -10,6 +10,7 @@ from scipy.stats import kstest
 from bec_ray import InputError
 from bec_ray import sine_gordon as sg
 from bec_ray.sine_gordon.ito import longest_step, step_moments
+from bec_ray.sine_gordon.lattice import draw_lattice
 from bec_ray.sine_gordon.transfer import PHASE
 
 COHERENCE = {
@@ -143,9 +144,16 @@ def test_a_density_profile_agrees_with_the_inhomogeneous_transfer_matrix():
     exact = np.sum(left @ cosine * left[::-1], axis=1) / np.sum(left * left[::-1], axis=1)
     assert exact[17] - exact[0] > 0.08
     phases = sg.sample(q, shots=40_000, psf_um=None, density_drop=drop)
-    # The drift is the local one, so the ends, where n changes by 9% within l_J, are approximate.
-    error = np.abs(np.cos(phases).mean(axis=0) - exact)
-    assert error[3:-3].max() < 0.007 and error.max() < 0.02
+    np.testing.assert_allclose(np.cos(phases).mean(axis=0), exact, atol=0.006)
+
+
+@pytest.mark.parametrize("q", [0.0, 1.5, 3.0, 8.0])
+def test_a_uniform_lattice_has_the_exact_coherence(q):
+    rng = np.random.default_rng(0)
+    normal = rng.standard_normal((100, 8000), np.float32)
+    phase = draw_lattice(q, 0.04, np.ones(100), rng.random(8000), normal)
+    for part in (phase[:10], phase[10:]):
+        assert_mean(np.cos(part).mean(axis=0), sg.ground_state(q).coherence)
 
 
 def test_lab_parameters_follow_the_definitions():

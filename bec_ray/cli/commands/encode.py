@@ -8,7 +8,7 @@ from bec_ray.cli import options, phases
 if TYPE_CHECKING:
     import numpy as np
 
-    from bec_ray.latent.solitons import SolitonFlags
+    from bec_ray.inference.solitons import SolitonFlags
 
 _OUTPUTS = ("latent.csv", "latent.npz", "latent.png")
 
@@ -26,7 +26,7 @@ def encode(
     ] = False,
     false_alarms: Annotated[float, Option(help="The share of thermal shots to flag.")] = 0.01,
     lambda_t_um: Annotated[
-        float, Option(help="λ_T of the thermal state that --solitons compares with.")
+        float, Option(help="For --solitons: λ_T, where the shots say little about it.")
     ] = 25.0,
     group_by: phases.GroupBy = None,
     array: options.Array = None,
@@ -42,9 +42,9 @@ def encode(
 
     from bec_ray.core.staging import staged_together
     from bec_ray.core.tables import write_csv
-    from bec_ray.latent.encode import encode as encode_shots
+    from bec_ray.inference.encode import encode as encode_shots
+    from bec_ray.inference.solitons import check_flagging
     from bec_ray.latent.model import load_model
-    from bec_ray.latent.solitons import check_flagging
     from bec_ray.plots.style import save_figure
 
     if solitons:
@@ -69,10 +69,7 @@ def encode(
         print(note)
     if out:
         columns = {"shot": np.arange(len(code)), "setting": np.array(inputs.names)[inputs.setting]}
-        for n in range(vae.active):
-            suffix = f"_{n + 1}" if n else ""
-            columns |= {f"latent{suffix}": code.mean[:, n], f"sigma{suffix}": code.sigma[:, n]}
-        columns |= {"coherence": code.coherence, "winding": code.winding}
+        columns |= code.columns()
         if found:
             columns |= {"soliton": found.flagged, "threshold": found.threshold}
         title = "Simulated shots" if inputs.simulated else None
@@ -87,7 +84,7 @@ def encode(
 
 
 def _flags(found: "SolitonFlags", shots: "np.ndarray") -> str:
-    from bec_ray.latent.solitons import MIN_SHOTS, WEAK_Q
+    from bec_ray.inference.solitons import MIN_SHOTS, WEAK_Q
 
     if shots.sum() < MIN_SHOTS:
         return f"; soliton flags need {MIN_SHOTS} shots"

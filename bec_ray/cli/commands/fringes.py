@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from bec_ray.cli import options
+from bec_ray.cli import options, phases
 
 
 def fringes(
@@ -19,17 +19,9 @@ def fringes(
     psf_um: Annotated[
         float | None, Option(help="σ of the blur along the gas, to store with the phases.")
     ] = None,
-    origin: Annotated[
-        str,
-        Option(
-            help="Where the phase is measured: the envelope's centre averaged over all pictures "
-            "(ensemble), each picture's own (shot), or a column, counted from 0."
-        ),
-    ] = "ensemble",
-    transpose: Annotated[
-        bool, Option("--transpose", help="Each column, not each row, crosses the fringes.")
-    ] = False,
-    roi: Annotated[str | None, Option(help="Fit only x,y,width,height, in pixels.")] = None,
+    origin: phases.Origin = "ensemble",
+    transpose: phases.Transpose = False,
+    roi: phases.Roi = None,
     array: options.Array = None,
     frames: options.Frames = None,
     triples: options.Triples = None,

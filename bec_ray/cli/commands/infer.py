@@ -21,13 +21,11 @@ def infer(
     ] = None,
     pixel_um: phases.PixelUm = None,
     psf_um: phases.PsfUm = None,
-    psf_error_um: Annotated[
-        float | None, Option(help="The blur's standard error; 0 fixes it.  [default: 20% of it]")
-    ] = None,
-    tof_ms: Annotated[
-        float | None,
-        Option(help="The time of flight; 0 for a simply blurred phase.  [default: fitted]"),
-    ] = None,
+    psf_error_um: phases.PsfErrorUm = None,
+    tof_ms: phases.TofMs = None,
+    numerical_aperture: phases.NumericalAperture = None,
+    defocus_um: phases.DefocusUm = None,
+    density_drop: phases.DensityDrop = None,
     species: options.Species = None,
     drift: Annotated[
         bool, Option("--drift", help="Also give the VAE decoder's drift, beside the theory's.")
@@ -61,8 +59,7 @@ def infer(
     written = ["states.csv", *(stem + suffix for stem in stems for suffix in (".npz", ".png"))]
     if out:
         phases.check_outputs(files, out, written, overwrite)
-    keys = ("psf_error_um", "tof_ms", "species", "seed")
-    given = {key: flags[key] for key in keys if flags[key] is not None}
+    given = {key: flags[key] for key in phases.INFERRING if flags[key] is not None}
     rows, failures = list[dict[str, Any]](), dict[str, list[str]]()
     with staged_together(out) if out else nullcontext() as drafts:
         for number, (name, stem) in enumerate(zip(inputs.names, stems, strict=True)):
@@ -70,7 +67,7 @@ def infer(
                 shots = inputs.phase[inputs.setting == number]
                 state = infer_state(shots, inputs.pixel_um, inputs.psf_um, **given)
                 print(name, indent(state.summary(), "  "), sep="\n", flush=True)
-                rows.append({"setting": number, "name": name} | _columns(state))
+                rows.append({"setting": number, "name": name} | state.row())
                 if drafts:
                     _save(state, drafts / stem, f"Simulated: {name}" if inputs.simulated else name)
                 if drift and state.verdict == "thermal":
@@ -93,16 +90,6 @@ def infer(
         ]
     )
     raise Exit(2 if failures or inputs.failures else 0)
-
-
-def _columns(state: "Inference") -> dict[str, Any]:
-    from bec_ray.inference.result import ESTIMATES
-
-    values = state.to_dict()
-    row = {key: values[key] for key in ("shots", "verdict", "equilibrium_p_value")}
-    for name in ESTIMATES:
-        row |= dict(zip((name, f"{name}_low", f"{name}_high"), values[name].values(), strict=True))
-    return row | {"notes": " ".join(state.notes)}
 
 
 def _save(state: "Inference", stem: Path, title: str) -> None:

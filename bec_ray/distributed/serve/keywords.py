@@ -30,7 +30,8 @@ _KEYWORDS: dict[str, dict[str, Any]] = {
     | {"origin": str, "transpose": bool},
     "encode": _PHASES,
     "infer": _PHASES
-    | {"psf_error_um": float, "tof_ms": float, "species": str, "seed": int, "setting": int},
+    | {"psf_error_um": float, "tof_ms": float, "species": str, "seed": int, "setting": int}
+    | {"numerical_aperture": float, "defocus_um": float, "density_drop": float},
 }
 
 

@@ -18,7 +18,7 @@ from bec_ray.sine_gordon import sample
 from bec_ray.sine_gordon.phases import check_phases
 
 if TYPE_CHECKING:
-    from bec_ray.latent.encode import Encoding
+    from bec_ray.inference.encode import Encoding
 
 
 class _Phases(NamedTuple):

@@ -19,7 +19,7 @@ def latent(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Figs. 2, 3 and 4 of the paper on coupled 1D gases: the VAE, solitons and a quench."""
-    from bec_ray.latent import paper
+    from bec_ray.inference import vae_paper as paper
     from bec_ray.latent.model import load_model
     from bec_ray.latent.restarts import read_sigmas
     from bec_ray.plots import latent as plots

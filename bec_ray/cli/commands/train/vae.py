@@ -12,7 +12,7 @@ def vae(
     config: options.ConfigFile = None,
     preset: phases.Preset = None,
     beta: Annotated[
-        float | None, Option(help="The KL term's weight.  [default: 1.2; paper 0.85; groups 3]")
+        float | None, Option(help="The KL term's weight.  [default: 1.2; paper 2.2; groups 3]")
     ] = None,
     group_by: phases.GroupBy = None,
     group_size: phases.GroupSize = None,
@@ -34,12 +34,15 @@ def vae(
 ) -> None:
     """Train the VAE on phases of two coupled 1D gases, with no labels.
 
-    With --group-by, its active neurons count the parameters that differ between settings.
+    With --group-by, its active neurons count the parameters that differ between settings. Ray
+    starts only for --workers, --cpus-per-worker, --address or --wandb.
     """
     flags = dict(locals())
     from bec_ray.latent.model import ACTIVE_NATS, load_model
     from bec_ray.latent.restarts import neuron_terms
 
+    # In one process the whole run takes less time than Ray does to start.
+    flags["no_ray"] |= (workers, cpus_per_worker, address, wandb) == (1, None, None, None)
     task, rows, validation, status = phases.vae_task(flags)
     on_ray = ("no_ray", "gpu", "stop_at", "workers", "cpus_per_worker", "address", "wandb")
     if train.run_training(task, rows, validation, out, **{key: flags[key] for key in on_ray}):

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bec_ray.latent.drift import sine_series
-from bec_ray.latent.encode import Encoding, encode
+from bec_ray.inference.drift import sine_series
+from bec_ray.inference.encode import Encoding, encode
+from bec_ray.inference.solitons import Roc, roc_curve
 from bec_ray.latent.model import LatentModel
 from bec_ray.latent.reference import FIT_NOISE_RAD, SCANS
-from bec_ray.latent.solitons import Roc, roc_curve
 from bec_ray.sine_gordon import statistics
 from bec_ray.sine_gordon.moments import fourth_moment
 from bec_ray.sine_gordon.paper import PAPER, SOLITONS_PER_SHOT, matched, stack_estimates

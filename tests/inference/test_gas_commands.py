@@ -84,7 +84,7 @@ def test_figures(tmp_path):
 @pytest.mark.usefixtures("embedded_ray")
 def test_ray_train_and_ray_tune_give_the_model_of_a_plain_run(files, tmp_path, capsys):
     common = "vae", *files, *IMAGING, "--preset", "tiny", "--group-by", "file"
-    run("train", *common, "--no-ray", "--out", tmp_path / "plain")
+    run("train", *common, "--out", tmp_path / "plain")
     run("train", *common, "--cpus-per-worker", 1, "--wandb", "disabled", "--out", tmp_path / "ray")
     run(
         "tune", *common, "--beta", "3,9", "--restarts", 2, "--actors", 1, "--out", tmp_path / "tune"

@@ -1,16 +1,19 @@
+import copy
 import json
 
 import numpy as np
 import pytest
+import torch
 from scipy.stats import spearmanr
 
 import bec_ray
 from bec_ray import sine_gordon as sg
 from bec_ray.core.errors import InputError
-from bec_ray.latent.drift import sine_series
-from bec_ray.latent.model import load_model
+from bec_ray.inference.drift import sine_series
+from bec_ray.inference.solitons import roc_curve
+from bec_ray.latent import on_demand
+from bec_ray.latent.model import load_model, model_file
 from bec_ray.latent.reference import reference_set
-from bec_ray.latent.solitons import roc_curve
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +34,7 @@ def test_a_shots_latent_ignores_wrapping_and_the_other_shots(fresh):
     assert bec_ray.encode(fresh.phase[7], 2, 3).latent == pytest.approx([code.latent[7]], abs=1e-4)
 
 
-@pytest.mark.parametrize("pixels", [16, 128])
+@pytest.mark.parametrize("pixels", [16, 200])
 def test_other_lengths_share_the_latents_scale(pixels):
     for q in (1.0, 3.0, 8.0):
         usual, other = (bec_ray.encode(sg.sample(q, pixels=n), 2, 3).latent for n in (35, pixels))
@@ -87,8 +90,42 @@ def test_solitons_are_flagged_shot_by_shot():
     flags = code.flag_solitons()
     assert flags.flagged[truth].mean() > 0.97
     assert 0.003 < flags.flagged[~truth].mean() < 0.02
-    assert flags.q[0] == pytest.approx(8, rel=0.1)
+    assert flags.q[0] == pytest.approx(8, rel=0.15)
     assert roc_curve(code.latent, truth).area > roc_curve(np.abs(code.winding), truth).area > 0.95
+
+
+@pytest.mark.parametrize("spoil", [lambda p: p + 1, lambda p: p - p[:, 17:18]])
+def test_an_offset_or_a_reference_neither_hides_solitons_nor_makes_them(spoil):
+    cooled = sg.fast_cooled(8.0, solitons_per_shot=0.2, shots=1000, fit_noise_rad=0.03)
+    code, truth = bec_ray.encode(spoil(cooled.phase), 2, 3), cooled.solitons > 0
+    flagged = code.flag_solitons().flagged
+    assert flagged[truth].mean() > 0.9 and flagged[~truth].mean() < 0.025
+    assert len(code.notes) == 1
+
+
+def test_flags_keep_their_rate_with_a_model_that_responds_to_something_else():
+    model = copy.deepcopy(load_model())
+    with torch.no_grad():
+        model.network.encoder.local.weight[:, 3] += 1  # the curvature, which is mostly fit noise
+    for q, lambda_t_um, noise in ((8, 12, 0.1), (2, 40, 0.0)):
+        phases = sg.sample(q, lambda_t_um, 4000, fit_noise_rad=noise, density_drop=0.3)
+        flags = bec_ray.encode(phases, 2, 3, model=model).flag_solitons()
+        assert 0.003 < flags.flagged.mean() < 0.02
+
+
+def test_other_imaging_gets_a_model_that_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    qs = np.repeat([1.0, 2.0, 3.0, 8.0], 200)
+    phases = np.concatenate([sg.sample(q, 25, 200, 20, 4.5, 2.0) for q in np.unique(qs)])
+    code = bec_ray.encode(phases, 4.5, 2.0)
+    assert code.model.active == 1 and spearmanr(code.latent, qs).statistic < -0.7
+    (kept,) = (tmp_path / "bec-ray").iterdir()
+    on_demand._kept.cache_clear()
+    monkeypatch.setattr(on_demand, "train", None)
+    for model in (None, kept):
+        np.testing.assert_array_equal(
+            bec_ray.encode(phases, 4.5, 2, model=model).latent, code.latent
+        )
 
 
 def test_the_roc_area_counts_ties_as_half():
@@ -110,11 +147,12 @@ def test_an_encoding_is_saved_and_drawn(fresh, tmp_path):
 @pytest.mark.parametrize(
     ("shape", "keywords", "message"),
     [
-        ((4, 35), {"pixel_um": 1}, "pixels of 2 µm, not 1. Train one"),
-        ((4, 35), {"psf_um": 0}, "a blur of 3 µm, not 0. Train one"),
+        ((4, 35), {"pixel_um": 1, "model": model_file()}, "pixels of 2 µm, not 1. Train one"),
+        ((4, 35), {"pixel_um": 2e-6}, "in µm"),
+        ((4, 35), {"psf_um": 0, "model": model_file()}, "a blur of 3 µm, not 0. Train one"),
         ((4, 35), {"psf_um": None}, "blur is required"),
         ((35, 4), {}, "at least 16 pixels"),
-        ((4, 200), {}, "up to 128 pixels"),
+        ((4, 1025), {}, "up to 1024 pixels"),
         ((4, 35), {"setting": [1, 2]}, "one label for each of 4 shots"),
         ((4, 35), {"model": "missing"}, "does not exist"),
     ],

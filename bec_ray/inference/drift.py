@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bec_ray.core.errors import InputError
-from bec_ray.latent.encode import encode
+from bec_ray.inference.encode import encode
 from bec_ray.latent.model import LatentModel
 from bec_ray.sine_gordon.sampler import sample
 from bec_ray.sine_gordon.setting import Setting
