@@ -65,9 +65,10 @@ def test_two_channels_of_a_labs_own_length_and_no_stated_blur(tmp_path):
 
 def test_groups_hold_one_setting_and_validation_shots_are_held_out():
     inputs = reference_set("q", 0)
-    marked = np.tile(np.arange(8000.0)[:, None] / 4000, 35) + 0.01 * np.arange(35)
+    marked = np.outer(np.arange(8000.0) / 4000, np.arange(35) > 0)  # each shot's first step
     task, *tables = prepare_task(VaeConfig(group_size=16), replace(inputs, phase=marked))
-    rows, held_out = (np.rint(task.unpack(each)["phase"][..., 0, 0] * 4000) for each in tables)
+    steps = (np.diff(task.unpack(each)["phase"][..., 0])[..., 0] for each in tables)
+    rows, held_out = (np.rint(each * 4000) for each in steps)
     assert not np.ptp(rows // 1000, axis=1).any()
     assert not np.intersect1d(rows, held_out).size
 
