@@ -73,7 +73,7 @@ def serving(*flags: str) -> Iterator[Server]:
 class Client:
     """HTTP over one kept connection. A full library would take more time than the server does."""
 
-    async def connect(self, server: Server) -> "Client":
+    async def connect(self, server: Server) -> Client:
         address = "127.0.0.1", server.port
         self.reader, self.writer = await asyncio.open_connection(*address, limit=2**23)
         return self

@@ -1,6 +1,6 @@
 # From the repository's root:  docker build -f cluster/Dockerfile -t bec-ray:0.1.0 .
 # torch from PyPI brings CUDA, so the one image serves CPU and GPU nodes.
-FROM rayproject/ray:2.61.0-py311-cpu
+FROM rayproject/ray:2.61.0-py314-cpu
 
 ENV RAY_USAGE_STATS_ENABLED=0 \
     WANDB_MODE=offline \

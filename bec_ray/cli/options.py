@@ -2,14 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 if TYPE_CHECKING:
     from bec_ray.imaging.lab import Lab
 
-_Trained = TypeVar("_Trained", bound=Any)  # a config with the table `training`
 
 Actors = Annotated[int | None, Option(help="Ray actors to use.  [default: one per core]")]
 Address = Annotated[
@@ -75,14 +74,14 @@ Watch = Annotated[
 ]
 
 
-def lab_from(config: Path | None, flags: dict[str, Any]) -> "Lab":
+def lab_from(config: Path | None, flags: dict[str, Any]) -> Lab:
     """The lab of a config file, under those of a command's flags that are its keys."""
     from bec_ray.imaging.lab import Lab
 
     return Lab.of(config, **{key: flags.get(key) for key in Lab.__dataclass_fields__})
 
 
-def with_training(config: _Trained, **flags: Any) -> _Trained:
+def with_training[Trained: Any](config: Trained, **flags: Any) -> Trained:
     """A model's config, with those of the flags that were given in its table `training`."""
     given = {key: value for key, value in flags.items() if value is not None}
     return replace(config, training=replace(config.training, **given))

@@ -67,7 +67,7 @@ INFERRING = (
 _READING = ("pixel_um", "psf_um", "group_by", "array", "layout", "labels")
 
 
-def read(flags: Mapping[str, Any], channels: int = 1) -> "Inputs":
+def read(flags: Mapping[str, Any], channels: int = 1) -> Inputs:
     """The phases of a command's `files`. Says how they were read, and which could not be."""
     from bec_ray.latent.inputs import load_phases
 
@@ -91,7 +91,7 @@ def check_outputs(files: list[Path], out: Path, names: Iterable[str], overwrite:
     refuse_outputs(files, [out / name for name in names], overwrite)
 
 
-def vae_task(flags: Mapping[str, Any]) -> tuple["VaeTask", "pa.Table", "pa.Table", int]:
+def vae_task(flags: Mapping[str, Any]) -> tuple[VaeTask, pa.Table, pa.Table, int]:
     """A command's task, its training and validation rows, and the status to exit with."""
     from bec_ray.latent.config import GROUP_SIZE, VaeConfig
     from bec_ray.latent.task import prepare_task

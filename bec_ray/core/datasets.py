@@ -103,7 +103,7 @@ def has_part(folder: Path, number: int) -> bool:
     """Whether a part is there and whole, which after a power cut it may not be."""
     try:
         pq.read_metadata(_part(folder, number))
-    except (OSError, pa.ArrowInvalid):
+    except OSError, pa.ArrowInvalid:
         return False
     return True
 

@@ -29,7 +29,7 @@ def parse_header(text: str, source: object, kind: str | None = None) -> dict[str
     try:
         header: dict[str, Any] = json.loads(text)
         found, format_version = header["kind"], int(header["format_version"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{source} has a damaged header. Make it again.") from None
     if kind is not None and found != kind:
         raise InputError(f"{source} holds {found!r} data, but {kind!r} is needed here.")

@@ -31,7 +31,7 @@ def columns_of(records: Sequence[Mapping[str, Any]], taken: Collection[str] = ()
         values = [record.get(key) for record in records]
         try:
             column = pa.array(values)
-        except (pa.ArrowException, OverflowError):
+        except pa.ArrowException, OverflowError:
             column = pa.array([None if value is None else str(value) for value in values])
         columns[f"{key} (file)" if key in taken else key] = column
     return columns

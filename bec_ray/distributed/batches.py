@@ -35,7 +35,7 @@ def map_tasks(
     ray: bool | None = None,
     actors: int | None = None,
     address: str | None = None,
-) -> Generator[Any, None, None]:
+) -> Generator[Any]:
     """Yield what `work` gives for each task, in order.
 
     Ray is used only when asked for: on one machine a pool does the same, and starts sooner. On a

@@ -42,7 +42,7 @@ def fan_out(
     actors: int | None = None,
     gpu: bool = False,
     ordered: bool = True,
-) -> "ray.data.Dataset":
+) -> ray.data.Dataset:
     """A lazy Ray Dataset of the rows of task(0), …, task(tasks − 1). Needs a `ray_session`.
 
     `tasks` may also list the numbers. Each actor takes one CPU, and one GPU if `gpu`. By default

@@ -83,7 +83,7 @@ def read_environment(file: Path) -> dict[str, str]:
         environment = dict(word.split("=", 1) for word in shlex.split(rest) if "=" in word)
         host, _, port = environment["RAY_ADDRESS"].rpartition(":")
         socket.create_connection((host, int(port)), timeout=10).close()
-    except (OSError, KeyError, ValueError):  # a head that died left the file, or its beginning
+    except OSError, KeyError, ValueError:  # a head that died left the file, or its beginning
         return {}
     return environment
 
@@ -92,7 +92,7 @@ def _resolve(host: str) -> str:
     try:
         ip = socket.gethostbyname(host)
         socket.create_server((ip, 0)).close()
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         raise InputError(f"host must be a name or address of this machine, got {host!r}.") from None
     if ip == "0.0.0.0":
         raise InputError("host must be the one address at which the other nodes reach this one.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from bec_ray.core.errors import BadShotError, BecRayError, InputError
 from bec_ray.core.progress import Progress
@@ -15,15 +15,12 @@ from bec_ray.files.readers import Shot
 from bec_ray.files.record import Action, ConflictError, Failure, Known, Record, Task
 from bec_ray.files.watch import Watcher
 
-Value = TypeVar("Value")
-Made = TypeVar("Made", covariant=True)
-Taken = TypeVar("Taken", contravariant=True)
 # Applies a function to tasks and yields the outcomes in order: here, in a pool or on Ray.
-Mapper = Callable[[Callable[[Task], Any], Sequence[Task]], Generator[Any, None, None]]
+Mapper = Callable[[Callable[[Task], Any], Sequence[Task]], Generator[Any]]
 _RETRY_S = 1.0
 
 
-class Step(Protocol[Made]):
+class Step[Made](Protocol):
     """The work on one shot. It may be sent to other processes."""
 
     def read(self, source: Source) -> Shot: ...
@@ -31,7 +28,7 @@ class Step(Protocol[Made]):
     def process(self, shot: Shot, known: Known, action: Action) -> Made: ...
 
 
-class Ensemble(Protocol[Taken]):
+class Ensemble[Taken](Protocol):
     """The work on all shots together, such as their tables. It stays in the runner's process."""
 
     record: Record
@@ -43,7 +40,7 @@ class Ensemble(Protocol[Taken]):
 
 
 @dataclass(frozen=True)
-class Outcome(Generic[Value]):
+class Outcome[Value]:
     """What became of one shot: its value, or its failure."""
 
     known: Known | None = None
@@ -53,13 +50,11 @@ class Outcome(Generic[Value]):
     conflict: bool = False  # it has a result already, so the failure is this run's alone
 
 
-def in_this_process(
-    work: Callable[[Task], Any], tasks: Sequence[Task]
-) -> Generator[Any, None, None]:
+def in_this_process(work: Callable[[Task], Any], tasks: Sequence[Task]) -> Generator[Any]:
     yield from map(work, tasks)
 
 
-def attempt(step: Step[Value], overwrite: bool, task: Task) -> Outcome[Value]:
+def attempt[Value](step: Step[Value], overwrite: bool, task: Task) -> Outcome[Value]:
     source, stamps, shot = task.source, task.source.stamps(), None
     try:
         shot = step.read(source)
@@ -77,7 +72,7 @@ def attempt(step: Step[Value], overwrite: bool, task: Task) -> Outcome[Value]:
         return Outcome(failure=failure, conflict=isinstance(error, ConflictError))
 
 
-class Runner(Generic[Value]):
+class Runner[Value]:
     """Takes shots through `step` into `ensemble`, and tells `report` of each as it ends."""
 
     def __init__(

@@ -48,7 +48,7 @@ class Watcher:
         changed, self._logs_changed = self._logs_changed, False
         return changed
 
-    def arrivals(self) -> Generator[list[Source], None, None]:
+    def arrivals(self) -> Generator[list[Source]]:
         """Yield the shots that have become whole, for ever, and [] while there are none."""
         self._resume()
         poller = Poller(self.inputs, self._spool, self._lab.recursive, self._without)

@@ -61,7 +61,7 @@ class Field:
         """ψ's Fourier series on other axes, as (..., len(y), len(x))."""
         return interpolate(self.psi, self.step, x, y)
 
-    def refined(self, factor: int = 2) -> "Field":
+    def refined(self, factor: int = 2) -> Field:
         """The same field on a finer grid. With a factor 2, that resolves its density too."""
         step = self.step / check_integer("factor", factor, at_least=1)
         y, x = ((np.arange(n * factor) - (n * factor - 1) / 2) * step for n in self.psi.shape[-2:])

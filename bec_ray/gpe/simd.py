@@ -29,17 +29,17 @@ class _Real:
     builder: Any
     value: Any
 
-    def _apply(self, operation: Callable[..., Any], other: "_Real | float") -> "_Real":
+    def _apply(self, operation: Callable[..., Any], other: _Real | float) -> _Real:
         right = other.value if isinstance(other, _Real) else self.value.type(float(other))
         return _Real(self.builder, operation(self.value, right, flags=_FUSED))
 
-    def __add__(self, other: "_Real | float") -> "_Real":
+    def __add__(self, other: _Real | float) -> _Real:
         return self._apply(self.builder.fadd, other)
 
-    def __sub__(self, other: "_Real | float") -> "_Real":
+    def __sub__(self, other: _Real | float) -> _Real:
         return self._apply(self.builder.fsub, other)
 
-    def __mul__(self, other: "_Real | float") -> "_Real":
+    def __mul__(self, other: _Real | float) -> _Real:
         return self._apply(self.builder.fmul, other)
 
 
@@ -48,13 +48,13 @@ class _Complex:
     real: _Real
     imag: _Real
 
-    def __add__(self, other: "_Complex") -> "_Complex":
+    def __add__(self, other: _Complex) -> _Complex:
         return _Complex(self.real + other.real, self.imag + other.imag)
 
-    def __sub__(self, other: "_Complex") -> "_Complex":
+    def __sub__(self, other: _Complex) -> _Complex:
         return _Complex(self.real - other.real, self.imag - other.imag)
 
-    def __mul__(self, other: "_Complex | complex") -> "_Complex":
+    def __mul__(self, other: _Complex | complex) -> _Complex:
         a, b, c, d = self.real, self.imag, other.real, other.imag
         if isinstance(c, float) and isinstance(d, float):
             if abs(d) < 1e-15:

@@ -92,7 +92,7 @@ class Lab(Config):
         return super().from_dict({**values, **roi})
 
     @classmethod
-    def of(cls, lab: "Lab | str | Path | None" = None, **overrides: Any) -> Self:
+    def of(cls, lab: Lab | str | Path | None = None, **overrides: Any) -> Self:
         """A lab, its TOML file or the defaults, under the overrides that are not None."""
         values = (lab if isinstance(lab, Lab) else cls.load(lab)).to_dict() if lab else {}
         if isinstance(lab, str | Path) and values.get("references"):
@@ -125,7 +125,7 @@ def parse_roi(roi: Any) -> tuple[int, int, int, int]:
         x, y, width, height = map(int, roi.split(",") if isinstance(roi, str) else roi)
         if min(x, y) >= 0 and min(width, height) > 0:
             return x, y, width, height
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         pass
     raise InputError(f"roi must be x,y,width,height in pixels, counted from 0, got {roi!r}.")
 

@@ -96,7 +96,7 @@ class Encoding:
     def _repr_png_(self) -> bytes:
         return self.plot()._repr_png_()
 
-    def plot(self, title: str | None = None, flagged: np.ndarray | None = None) -> "Figure":
+    def plot(self, title: str | None = None, flagged: np.ndarray | None = None) -> Figure:
         """The latent's distribution at each setting, and each shot's against its coherence."""
         from bec_ray.plots.encoding import plot_encoding
 

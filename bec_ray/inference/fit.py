@@ -68,7 +68,7 @@ class Problem:
         parameters[STATE] = self.spectrum.of(q * math.sqrt(length / lambda_t_um), length)
         return parameters
 
-    def simulator(self, parameters: np.ndarray, shots: int) -> "partial[Simulator]":
+    def simulator(self, parameters: np.ndarray, shots: int) -> partial[Simulator]:
         """Makes each block of about this many shots, or fewer on a long grid."""
         grid = self.optics.grid(parameters, self.spectrum.state(parameters)[1])
         count = 6 * max(16, round(min(1, _USUAL_POINTS / grid.points) * shots / 6))

@@ -111,7 +111,7 @@ class Inference:
             row |= cells(name, getattr(self, name))
         return row | {"notes": " ".join(self.notes)}
 
-    def drift(self, model: "LatentModel | str | Path | None" = None) -> "Drift":
+    def drift(self, model: LatentModel | str | Path | None = None) -> Drift:
         """A VAE's drift for these shots beside the theory's; by default, the model "grouped"."""
         from bec_ray.inference.drift import compare_drift
 
@@ -130,7 +130,7 @@ class Inference:
     def _repr_png_(self) -> bytes:
         return self.plot()._repr_png_()
 
-    def plot(self, title: str | None = None) -> "Figure":
+    def plot(self, title: str | None = None) -> Figure:
         """The shots beside the fitted state's, and how far each summary is from it."""
         from bec_ray.plots.inference import plot_inference
 

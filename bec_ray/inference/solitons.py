@@ -48,7 +48,7 @@ def check_flagging(false_alarms: float, lambda_t_um: float) -> None:
     check_number("lambda_t_um", lambda_t_um, above=0)
 
 
-def flag_solitons(code: "Encoding", false_alarms: float, lambda_t_um: float) -> SolitonFlags:
+def flag_solitons(code: Encoding, false_alarms: float, lambda_t_um: float) -> SolitonFlags:
     """Hold each setting against shots of the thermal state that fits it, through the same model.
 
     The state is fitted to the phases and not to the latents, so the rate of false alarms does not

@@ -146,7 +146,7 @@ def read_model(path: Path, name: str) -> LatentModel:
         config, phases = VaeConfig.from_dict(header["config"]), header["phases"]
         with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use
             network = VAE(config.family, config.latents, np.array(phases["autocovariance"]))
-    except (KeyError, TypeError, ValueError, IndexError):
+    except KeyError, TypeError, ValueError, IndexError:
         raise InputError(f"{path} has a damaged header. Train the model again.") from None
     restore(network, tensors, path)
     return LatentModel(network.eval(), config, phases, name)

@@ -83,6 +83,6 @@ def read_sigmas(out: Path) -> tuple[np.ndarray, np.ndarray]:
             np.column_stack([table[name] for name in table.column_names if name.startswith(kind)])
             for kind in ("sigma_", "kl_")
         )
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(f"{out} has no {RESTARTS_FILE} from `bec-ray tune vae`.") from None
     return sigma, kl > ACTIVE_NATS

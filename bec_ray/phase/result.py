@@ -74,7 +74,7 @@ class Reconstruction:
     def _repr_png_(self) -> bytes:
         return self.png()
 
-    def plot(self, title: str | None = None) -> "Figure":
+    def plot(self, title: str | None = None) -> Figure:
         """The image with its vortices marked, and the phase and the current if they are known."""
         from bec_ray.plots.reconstruction import plot_reconstruction
 
@@ -133,7 +133,7 @@ def _read(path: str | Path, arrays: tuple[str, ...]) -> dict[str, Any]:
             header, vortices = str(stored["header"]), stored["vortices"]
             values: dict[str, Any] = {name: stored[name] for name in arrays}
             values |= {name: str(stored[name]) for name in ("verdict", "reason")}
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError):
+    except zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError:
         raise InputError(f"{path} is not a reconstruction, or is a damaged one.") from None
     found = parse_header(header, path, _KIND)
     values |= {name: found[name] for name in _IN_HEADER}

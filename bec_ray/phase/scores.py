@@ -23,7 +23,7 @@ class VortexCounts:
     matched: int = 0
     right_charges: float = 0.0  # an undetermined charge counts as half
 
-    def __add__(self, other: "VortexCounts") -> "VortexCounts":
+    def __add__(self, other: VortexCounts) -> VortexCounts:
         return VortexCounts(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
     @property

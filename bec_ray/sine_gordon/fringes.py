@@ -67,7 +67,7 @@ class Fringes:
             self.background
         )
 
-    def plot(self, pictures: np.ndarray) -> "Figure":
+    def plot(self, pictures: np.ndarray) -> Figure:
         """Some of the `pictures` that were fitted, beside their fits and phases."""
         from bec_ray.plots.fringes import plot_fits, shots_to_show
 

@@ -26,7 +26,7 @@ class Grid:
     @classmethod
     def covering(
         cls, pixels: int, pixel_um: float, psf_um: float | None, step_um: float, reach_um: float = 0
-    ) -> "Grid":
+    ) -> Grid:
         """A grid no coarser than `step_um`, that holds all within `reach_um` of what is imaged."""
         if psf_um is not None:
             step_um = min(step_um, max(psf_um / 2, pixel_um / 16))

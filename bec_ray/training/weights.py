@@ -50,7 +50,7 @@ def load_weights(path: str | Path, kind: str) -> tuple[dict[str, Tensor], dict[s
         with safe_open(path, "pt") as file:
             header = parse_header((file.metadata() or {})["bec_ray"], path, kind)
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    except (SafetensorError, KeyError):
+    except SafetensorError, KeyError:
         raise InputError(
             f"{path} is damaged, or is not a weights file that `bec-ray train` wrote."
         ) from None

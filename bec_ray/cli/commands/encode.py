@@ -83,7 +83,7 @@ def encode(
     raise Exit(2 if inputs.failures else 0)
 
 
-def _flags(found: "SolitonFlags", shots: "np.ndarray") -> str:
+def _flags(found: SolitonFlags, shots: np.ndarray) -> str:
     from bec_ray.inference.solitons import MIN_SHOTS, WEAK_Q
 
     if shots.sum() < MIN_SHOTS:

@@ -92,7 +92,7 @@ def infer(
     raise Exit(2 if failures or inputs.failures else 0)
 
 
-def _save(state: "Inference", stem: Path, title: str) -> None:
+def _save(state: Inference, stem: Path, title: str) -> None:
     from bec_ray.plots.style import save_figure
 
     state.save(stem.with_suffix(".npz"))

@@ -64,14 +64,14 @@ def plan(
     print(f"\nEach line is {lab.shots} shots, so it is a rough guide. Signal is atoms and photons.")
 
 
-def _print_heading(outcome: "Outcome") -> None:
+def _print_heading(outcome: Outcome) -> None:
     imaged, depth, optics = outcome.imaged_atoms, outcome.optical_density, outcome.optics
     print(f"  {imaged:,.0f} atoms are imaged, at a peak optical density of {depth:.2g}.")
     lens = "blur/µm" if optics.numerical_aperture is None else "NA"
     print(f"  pixel/µm {lens:>8}{'  defocus/µm' * bool(optics.defocus_um)}  {_COLUMNS}")
 
 
-def _line(outcome: "Outcome", with_defocus: bool) -> str:
+def _line(outcome: Outcome, with_defocus: bool) -> str:
     optics, counts = outcome.optics, outcome.counts
     lens = optics.numerical_aperture or optics.psf_um
     defocus = f"{optics.defocus_um:12.1f}" * with_defocus
@@ -82,7 +82,7 @@ def _line(outcome: "Outcome", with_defocus: bool) -> str:
     ).replace("nan", "  -")
 
 
-def _advice(outcomes: list["Outcome"], atoms: float) -> str:
+def _advice(outcomes: list[Outcome], atoms: float) -> str:
     now, advice = outcomes[0], []
     for goal in ("places", "charges"):
         enough = next((outcome for outcome in outcomes if goal in outcome.recovered), None)

@@ -172,7 +172,7 @@ async def _ask(method: Any, questions: list[Question]) -> list[Answer]:
     except asyncio.CancelledError:
         response.cancel()
         raise
-    except (RayError, RayServeException, RpcError):
+    except RayError, RayServeException, RpcError:
         # Not sent again, since it may be what killed the replica.
         cause = "The replica that had this request was lost, and is being replaced. Try again."
         return [refusal(503, cause)] * len(questions)

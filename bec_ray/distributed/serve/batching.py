@@ -36,7 +36,7 @@ class Batcher:
             if batch := [(question, answer) for question, answer in taken if not answer.done()]:
                 self._start(*map(list, zip(*batch, strict=True)))
 
-    def _start(self, questions: list[Question], answers: list["asyncio.Future[Answer]"]) -> None:
+    def _start(self, questions: list[Question], answers: list[asyncio.Future[Answer]]) -> None:
         def finish(call: asyncio.Future[list[Answer]]) -> None:
             self._calls.discard(call)
             for number, answer in enumerate(answers):

@@ -96,7 +96,7 @@ class Encode(_PhaseRoute):
         ]
 
 
-def _encoded(code: "Encoding", given: _Phases) -> Result:
+def _encoded(code: Encoding, given: _Phases) -> Result:
     code = replace(code, setting=given.setting)
     about = {"model": code.model.name, "settings": code.settings, "notes": given.notes + code.notes}
     return Result(code.arrays() | about, code.save, code._repr_png_)

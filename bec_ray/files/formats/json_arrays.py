@@ -27,7 +27,7 @@ def read_json(stream: BinaryIO, *, limits: Limits, **_: Any) -> Iterator[Content
             raise InputError(f"{what} is not an array. Keywords go in the query, or in flags.")
         try:
             contents.add(name, np.array(value, float))
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             raise InputError(f"{what} must hold numbers, in rows of one length.") from None
     yield contents
 

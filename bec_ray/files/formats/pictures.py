@@ -119,7 +119,7 @@ def read_tiff(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
 
     with _lost_pages_raise(), tifffile.TiffFile(stream, _multifile=False) as tiff:
         series, last = tiff.series, tiff.pages[-1]
-        if max(map(add, last.dataoffsets, last.databytecounts)) > tiff.filehandle.size:
+        if max(map(add, last.dataoffsets, last.databytecounts, strict=True)) > tiff.filehandle.size:
             raise EOFError("its end is missing")
         parts = [_of_series(str(n), part, tiff.is_imagej) for n, part in enumerate(series)]
         # A program that appends its frames one by one makes a series of each.

@@ -37,7 +37,7 @@ def solve_ising(couplings: np.ndarray, random: np.random.Generator) -> Posterior
     """By enumeration for a few cores, and otherwise by annealing a population."""
     count = len(couplings)
     if count <= _MOST_ENUMERATED:
-        states = 1.0 - 2 * (np.arange(2**count)[:, None] >> np.arange(count) & 1)
+        states = np.where(np.arange(2**count)[:, None] >> np.arange(count) & 1, -1.0, 1.0)
         return Posterior(states, softmax(_log_weights(states, couplings)))
     groups = clusters(1 / (abs(couplings) + 1e-9))
     cuts = [(np.flatnonzero(group), couplings[:, group] * ~group[:, None]) for group in groups]

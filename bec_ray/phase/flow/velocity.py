@@ -34,12 +34,12 @@ class Flow:
     amounts: np.ndarray
     shape: tuple[int, int]
 
-    def __add__(self, other: "Flow") -> "Flow":
+    def __add__(self, other: Flow) -> Flow:
         return Flow(
             self.places, self.charges + other.charges, self.amounts + other.amounts, self.shape
         )
 
-    def __mul__(self, factor: float) -> "Flow":
+    def __mul__(self, factor: float) -> Flow:
         return Flow(self.places, factor * self.charges, factor * self.amounts, self.shape)
 
     def phase(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -1,12 +1,8 @@
 """What the networks learn to predict. None of it changes when ψ is conjugated."""
 
-from typing import TypeVar
-
 import numpy as np
 import torch
 from torch import Tensor
-
-Array = TypeVar("Array", np.ndarray, Tensor)
 
 # Pixels around a window that its inputs and labels draw on.
 MARGIN = 10
@@ -17,7 +13,7 @@ PRODUCTS = (*((a, a, *move) for a in (0, 1) for move in _ALONG), *((0, 1, *m) fo
 _SMALLEST_STEP = 1e-3  # radians; keeps the logarithm finite
 
 
-def inner(array: Array, dy: int = 0, dx: int = 0) -> Array:
+def inner[Array: (np.ndarray, Tensor)](array: Array, dy: int = 0, dx: int = 0) -> Array:
     """The window without its margin, moved by whole pixels."""
     rows, columns = array.shape[-2:]
     return array[..., MARGIN + dy : rows - MARGIN + dy, MARGIN + dx : columns - MARGIN + dx]
@@ -30,7 +26,7 @@ def phase_steps(psi: Tensor) -> Tensor:
     return steps - 2 * torch.pi * (steps / (2 * torch.pi)).round()
 
 
-def circulation(steps: Array) -> Array:
+def circulation[Array: (np.ndarray, Tensor)](steps: Array) -> Array:
     """Eq. 2 over 2π, around each 2 × 2 pixels: (..., rows − 1, columns − 1), by first corner."""
     along_x, along_y = steps[..., 0, :, :], steps[..., 1, :, :]
     loop = along_x[..., :-1, :-1] + along_y[..., :-1, 1:]

@@ -33,7 +33,7 @@ class Cloud:
     contrast: float  # the power in the top shell over that in the next ones
     occupation: float | None = None  # of a top mode, where it was fitted
 
-    def moved(self, x: float, y: float, more_modes: int = 0) -> "Cloud":
+    def moved(self, x: float, y: float, more_modes: int = 0) -> Cloud:
         """About a centre that is (x, y) oscillator lengths away, with M + `more_modes`."""
         return replace(self, expansion=self.expansion.moved(x, y, 2 * more_modes))
 

@@ -27,7 +27,7 @@ class Axis:
     q: np.ndarray
     r: np.ndarray
 
-    def up_to(self, shell: int) -> "Axis":
+    def up_to(self, shell: int) -> Axis:
         return Axis(self.x, self.q[:, : shell + 1], self.r[: shell + 1, : shell + 1])
 
 
@@ -80,17 +80,17 @@ class Expansion:
     def by_shell(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.shells.ravel(), values.ravel(), self.order + 1)[: self.order + 1]
 
-    def up_to(self, order: int) -> "Expansion":
+    def up_to(self, order: int) -> Expansion:
         x, y = self.x.up_to(order), self.y.up_to(order)
         return Expansion(self.image, self.weights, self.camera, self.centre, order, x, y)
 
-    def moved(self, x: float, y: float, more_shells: int = 0) -> "Expansion":
+    def moved(self, x: float, y: float, more_shells: int = 0) -> Expansion:
         """About a centre that is (x, y) oscillator lengths away."""
         (column, row), pixel_x0 = self.centre, self.camera.pixel_x0
         centre = float(column + x / pixel_x0), float(row + y / pixel_x0)
         return expand(self.image, self.weights, self.camera, centre, self.order + more_shells)
 
-    def inpainted(self, missing: np.ndarray) -> "Expansion":
+    def inpainted(self, missing: np.ndarray) -> Expansion:
         """With the `missing` pixels drawn toward the fit. A few steps leave large holes smooth."""
         filled = self
         for _ in range(12):

@@ -82,7 +82,7 @@ def test_a_known_rotation_fixes_the_sign_of_everything(lattices):
 def test_moving_vortices_of_mixed_sign(moving):
     cases = [ColdCase(state, CAMERA) for state in moving]
     tables = [fit(case).vortices for case in cases]
-    counts = sum(map(ColdCase.count, cases, tables), VortexCounts())
+    counts = sum(map(ColdCase.count, cases, tables, strict=True), VortexCounts())
     hits = np.concatenate(
         [
             relative_hits(t["charge"].to_numpy(), t["confidence"].to_numpy(), case.true_charges(t))

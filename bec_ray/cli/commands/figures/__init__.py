@@ -16,9 +16,7 @@ def check_shots(shots: int) -> None:
     check_integer("shots", shots, at_least=100, at_most=200_000)
 
 
-def write_figures(
-    figures: Mapping[str, Callable[[], "Figure"]], out: Path, overwrite: bool
-) -> None:
+def write_figures(figures: Mapping[str, Callable[[], Figure]], out: Path, overwrite: bool) -> None:
     """Draw each figure into the file of its name. One that exists is refused before any work."""
     from bec_ray.plots.style import save_figure
 

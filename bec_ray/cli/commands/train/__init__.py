@@ -25,9 +25,9 @@ Wandb = Annotated[str | None, Option(help="offline, online or disabled.  [defaul
 
 
 def run_training(
-    task: "Task",
-    rows: "pa.Table",
-    validation: "pa.Table | None",
+    task: Task,
+    rows: pa.Table,
+    validation: pa.Table | None,
     out: Path,
     *,
     no_ray: bool,

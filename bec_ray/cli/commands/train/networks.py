@@ -46,7 +46,7 @@ def networks(
 
 def networks_config(
     config: Path | None, preset: str | None, steps: int | None, seed: int | None
-) -> "NetworksConfig":
+) -> NetworksConfig:
     from bec_ray.phase.networks.config import NetworksConfig
 
     return options.with_training(NetworksConfig.load(config, preset=preset), steps=steps, seed=seed)

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 Actors = Annotated[int | None, Option(help="Trials at a time.  [default: as many as fit]")]
 
 
-def conclude(sweep: "Sweep") -> None:
+def conclude(sweep: Sweep) -> None:
     """Write the sweep's report, and print what it found."""
     from bec_ray.plots.sweeps import write_report
 
