@@ -120,6 +120,16 @@ def count_frames(file: Path, lab: Lab) -> int:
     return 3 if IMAGE in arrays and arrays[IMAGE].ndim > 2 + lab.stack else len(arrays)
 
 
+def read_mask(file: File) -> np.ndarray:
+    """A file's one 2D array, which unlike an image may hold true and false."""
+    with open_file(file, limits := Limits(MAX_PIXELS)) as contents:
+        found = [each for each in contents.masks + contents.arrays if len(each.axes) == 2]
+        if len(found) == 1:
+            limits.check(found[0].shape)
+            return found[0].load()
+    return read_image(file)
+
+
 def as_image(values: object, name: str = "image") -> np.ndarray:
     """A float64 copy of a real 2D array. Axes of length 1 are dropped; masked pixels become NaN."""
     try:

@@ -41,6 +41,9 @@ class Lab(Config):
     binned: bool | None = None
     rotation: int = 0
     roi: tuple[int, int, int, int] | None = None  # x, y, width, height, in pixels
+    mask: str | None = None  # an image that is not 0 where vortices are to be sought
+    core_um: float | None = None  # σ of a core in the image
+    min_probability: float | None = None
     # Absorption imaging
     alpha: float | None = None
     saturation_counts: float | None = None  # what the saturation intensity gives one pixel
@@ -95,14 +98,15 @@ class Lab(Config):
     def of(cls, lab: Lab | str | Path | None = None, **overrides: Any) -> Self:
         """A lab, its TOML file or the defaults, under the overrides that are not None."""
         values = (lab if isinstance(lab, Lab) else cls.load(lab)).to_dict() if lab else {}
-        if isinstance(lab, str | Path) and values.get("references"):
-            values["references"] = str(Path(lab).absolute().parent / values["references"])
         given = {key: value for key, value in overrides.items() if value is not None}
         for ways in _ALTERNATIVES:
             if any(way & given.keys() for way in ways):
                 values |= {key: None for way in ways if not way & given.keys() for key in way}
-        if isinstance(given.get("references"), Path):
-            given["references"] = str(given["references"].absolute())
+        for key in ("references", "mask"):
+            if isinstance(lab, str | Path) and values.get(key):
+                values[key] = str(Path(lab).absolute().parent / values[key])
+            if isinstance(given.get(key), Path):
+                given[key] = str(given[key].absolute())
         if "roi" in given:
             given["roi"] = parse_roi(given["roi"])
         return cls(**values | check_keys(cls, given))

@@ -8,6 +8,8 @@ from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.settings import ReconstructionConfig
 from bec_ray.phase.wave.fit import WaveFit, fit_wave
 
+_ROUGHEST_COLD = 0.25  # ripples as a share of a core's depth; a thermal gas has more
+
 
 def solve(
     image: np.ndarray, weights: np.ndarray | None, config: ReconstructionConfig
@@ -42,10 +44,13 @@ def _by_evidence(
         return proven
     if wave.is_plainly_thermal():
         return wave.estimated()
-    if (cold := _flow(image, weights, config)).verdict != "undetermined":
+    cold = _flow(image, weights, config)
+    if len(cold.vortices) and cold.details["roughness"] < _ROUGHEST_COLD:
         return cold
     if (thermal := wave.estimated()).verdict != "undetermined":
         return thermal
+    if cold.verdict != "undetermined":
+        return cold
     reason = f"As a thermal gas: {thermal.reason} As a cold condensate: {cold.reason}"
     return replace(cold, method="auto", reason=reason)
 
@@ -62,6 +67,8 @@ def _flow(
         seed=config.seed,
         trapped=config.trapped,
         rotation=config.rotation,
+        core_pixels=config.core_pixels,
+        min_probability=config.min_probability,
     )
 
 

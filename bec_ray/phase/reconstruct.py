@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from bec_ray.core.errors import InputError
-from bec_ray.files.readers import Shot, as_image
+from bec_ray.files.readers import Shot, as_image, read_mask
 from bec_ray.imaging.defects import usable_pixels
 from bec_ray.imaging.lab import Lab
 from bec_ray.phase.methods import solve
@@ -32,6 +32,9 @@ def reconstruct(
     binned: bool | None = None,
     rotation: int | None = None,
     roi: Sequence[int] | None = None,
+    mask: ArrayLike | str | Path | None = None,
+    core_um: float | None = None,
+    min_probability: float | None = None,
     method: str = "auto",
     model: str | Path | None = None,
     colouring: str | None = None,
@@ -56,6 +59,10 @@ def reconstruct(
         rotation: +1 or −1 if a cold cloud's sense of rotation is known. It fixes the overall sign.
         roi: (x, y, width, height) in pixels. By default the cloud is found. Either way the
             result has the whole image's shape and coordinates.
+        mask: an array of the image's shape, or its file. Only pixels where it is not 0 are used.
+        core_um: the σ of a core in the image, if it is known. It helps in a noisy image.
+        min_probability: the least `probability` of a vortex that is listed. By default it is 0.5
+            for a cold cloud's cores, and a thermal field keeps all of its zeros.
         method: "wave" fits a thermal gas's whole field, and "networks" predicts it; "flow" finds
             a cold condensate's cores and their charges; "auto" chooses by the evidence.
         model: trained weights for the networks, in place of those that the package ships.
@@ -78,18 +85,25 @@ def reconstruct(
         binned=binned,
         rotation=rotation,
         roi=roi,
+        mask=mask if isinstance(mask, str | Path) else None,
+        core_um=core_um,
+        min_probability=min_probability,
     )
     config = ReconstructionConfig.for_lab(
         optics, method=method, model=model and str(model), colouring=colouring, seed=seed
     )
     shot = image if isinstance(image, Shot) else Shot(as_image(image))
     frame, given = shot.image, _checked_weights(weights, shot.image.shape)
+    if (mask := config.mask if mask is None else mask) is not None:
+        given = _checked_mask(mask, frame.shape) * (1.0 if given is None else given)
     scale = config.camera().pixel_x0 if config.trapped else None
     region = find_region(frame, scale, config.roi, given)
     crop = np.ascontiguousarray(frame[region.window])
     usable = usable_pixels(crop, None if given is None else given[region.window])
     result = region.embed(solve(crop, usable, config), frame)
     vortices = result.vortices
+    if config.min_probability is not None:
+        vortices = vortices.filter(vortices["probability"].to_numpy() >= config.min_probability)
     if config.pixel_um is not None:
         for axis in "xy":
             in_um = vortices[axis].to_numpy() * config.pixel_um
@@ -104,6 +118,15 @@ def reconstruct(
         settings=config.to_dict(),
         shot=shot.about(),
     )
+
+
+def _checked_mask(mask: ArrayLike | str | Path, shape: tuple[int, ...]) -> np.ndarray:
+    values = as_image(
+        np.multiply(read_mask(mask) if isinstance(mask, str | Path) else mask, 1.0), "mask"
+    )
+    if values.shape != shape:
+        raise InputError(f"mask must have the image's shape {shape}, got {values.shape}.")
+    return np.asarray(np.nan_to_num(values) != 0)
 
 
 def _checked_weights(weights: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray | None:

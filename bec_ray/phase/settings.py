@@ -26,6 +26,9 @@ class ReconstructionConfig(Config):
     binned: bool | None = None
     rotation: int = 0
     roi: tuple[int, int, int, int] | None = None
+    mask: str | None = None
+    core_um: float | None = None
+    min_probability: float | None = None
     method: str = "auto"
     model: str | None = None
     colouring: str | None = None
@@ -48,6 +51,12 @@ class ReconstructionConfig(Config):
         if self.tof_ms is not None:
             check_number("tof_ms", self.tof_ms, at_least=0)
         check_integer("rotation", self.rotation, at_least=-1, at_most=1)
+        if self.min_probability is not None:
+            check_number("min_probability", self.min_probability, at_least=0, at_most=1)
+        if self.core_um is not None:
+            check_number("core_um", self.core_um, above=0)
+            if self.pixel_um is None and self.trap_hz is None:
+                raise InputError("core_um needs pixel_um, or trap_hz with pixel_x0.")
         if self.trap_hz is None and self.psf_um is not None and self.pixel_um is None:
             raise InputError("psf_um needs trap_hz, the trap's radial frequency, or pixel_um.")
         if not self.has_scale and self.psf_x0:
@@ -78,6 +87,10 @@ class ReconstructionConfig(Config):
         psf_x0 = (self.psf_x0 or 0.0) if self.psf_um is None else self._in_x0("psf_um")
         binned = self.pixel_um is not None if self.binned is None else self.binned
         return Camera(pixel_x0, psf_x0, binned)
+
+    @property
+    def core_pixels(self) -> float | None:
+        return self.core_um and self._in_x0("core_um") / self.camera().pixel_x0
 
     def check_model(self) -> None:
         """Refuse weights that cannot be used now, before a batch fails on them shot by shot."""

@@ -12,19 +12,29 @@ from numpy.typing import ArrayLike
 # density, smoothed over one oscillator length, is this share of what a typical atom sees.
 _CLOUD_SHARE = 0.12
 LEAST_CONFIDENCE = 0.8  # a charge that is less likely right is given as 0
+LEAST_PROBABILITY = 0.5  # by default, a core that is less likely a vortex is not listed
 
 
 def vortex_table(
-    x: ArrayLike = (), y: ArrayLike = (), charge: ArrayLike = (), confidence: ArrayLike = 1.0
+    x: ArrayLike = (),
+    y: ArrayLike = (),
+    charge: ArrayLike = (),
+    confidence: ArrayLike = 1.0,
+    probability: ArrayLike | None = None,
 ) -> pa.Table:
-    """The table of a result. A charge of 0 is undetermined."""
-    x = np.asarray(x, float)
+    """The table of a result. A charge of 0 is undetermined.
+
+    A method that judges a vortex and its charge together gives only the `confidence`, which is
+    then the `probability` of a vortex too.
+    """
+    x, probability = np.asarray(x, float), confidence if probability is None else probability
     return pa.table(
         {
             "x": x,
             "y": np.asarray(y, float),
             "charge": np.asarray(charge, np.int8),
             "confidence": np.broadcast_to(np.asarray(confidence, float), x.shape).copy(),
+            "probability": np.broadcast_to(np.asarray(probability, float), x.shape).copy(),
         }
     )
 

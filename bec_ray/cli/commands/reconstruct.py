@@ -36,6 +36,15 @@ def reconstruct(
     roi: Annotated[
         str | None, Option(help="x,y,width,height in pixels.  [default: the cloud is found]")
     ] = None,
+    mask: Annotated[
+        Path | None, Option(help="An image of the shot's shape, which is not 0 where to look.")
+    ] = None,
+    core_um: Annotated[
+        float | None, Option(help="A core's σ in the image.  [default: it is found]")
+    ] = None,
+    min_probability: Annotated[
+        float | None, Option(help="List the cores that are this likely.  [default: 0.5]")
+    ] = None,
     method: Annotated[
         str | None, Option(help="auto, wave, flow or networks.  [default: auto]")
     ] = None,

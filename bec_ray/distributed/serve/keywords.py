@@ -11,7 +11,7 @@ from bec_ray.core.errors import InputError
 from bec_ray.imaging.lab import Lab
 from bec_ray.phase.settings import METHODS, ReconstructionConfig
 
-PATHS = ("references", "model")  # on the server, so that no request may set them
+PATHS = ("references", "mask", "model")  # on the server, so that no request may set them
 _OUTPUT = {"format": Literal["json", "npz", "png"], "attach": Literal["png", "npz", "png,npz"]}
 _PHASES = {"pixel_um": float, "psf_um": float, "array": str, "layout": str, "labels": str}
 

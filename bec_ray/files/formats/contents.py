@@ -75,6 +75,7 @@ class Stored:
 @dataclass
 class Contents:
     arrays: list[Stored] = field(default_factory=list)
+    masks: list[Stored] = field(default_factory=list)  # true or false, so never an image
     variables: dict[str, Scalar] = field(default_factory=dict)
     columns: dict[str, np.ndarray] = field(default_factory=dict)  # a table's other columns
     notes: list[str] = field(default_factory=list)  # how the file was understood

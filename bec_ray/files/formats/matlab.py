@@ -38,6 +38,8 @@ def read_v5(stream: BinaryIO, *, limits: Limits, **_: Any) -> Iterator[Contents]
         stored = Stored(name, shape, partial(load, name))
         if kind in _NUMERIC and stored.size > 1:
             contents.arrays.append(stored)
+        elif kind == "logical":
+            contents.masks.append(stored)
         elif kind in (*_NUMERIC, "char", "cell", "struct"):
             limits.check_count(size // 8)
             if size > min(limits.values, limits.pixels, limits.shots):

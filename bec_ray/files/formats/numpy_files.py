@@ -52,4 +52,6 @@ def _add(contents: Contents, name: str, stream: IO[bytes]) -> bool:
         contents.add(name, load())
     elif dtype.kind in "iufc":
         contents.arrays.append(stored)
+    elif dtype.kind == "b":
+        contents.masks.append(stored)
     return True

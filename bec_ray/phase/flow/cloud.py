@@ -1,17 +1,19 @@
-"""From an image to a smooth cloud with cores, or to the reason why it is not one."""
+"""A smooth, oval cloud with its cores, as the charges need it, or why the image is not one."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from bec_ray.phase.flow.cores import Cores
-from bec_ray.phase.flow.detection import find_cores, guess_healing
+from bec_ray.phase.flow.finder import THIN, CoreMaps
 from bec_ray.phase.flow.frame import Frame, local_mean
 from bec_ray.phase.flow.outline import Outline, fit_outline, without_background
+from bec_ray.phase.flow.zeros import find_zeros
 
 _LARGEST = 256  # pixels along the side of a working frame
 _CORE_PIXELS = 2.0  # a frame is binned while a core keeps this width
 _SMALLEST = 6  # pixels along a cloud's short semi-axis
+_STILL = 0.06  # the roughness below which the model of the cores places them best
 _MOST_LUMPS = 0.22  # the RMS misfit of the outline, as a share of its peak
 
 
@@ -32,8 +34,8 @@ class Cloud:
         return self.cores.frame.origin + self.cores.frame.step * self.cores.places
 
 
-def fit_cloud(whole: Frame, pixel_x0: float | None = None) -> Cloud:
-    """`pixel_x0` is given for a cloud in its trap, whose radius R suggests ξ ≈ √2/R."""
+def fit_cloud(whole: Frame, found_cores: CoreMaps) -> Cloud:
+    """The model of a cloud with the finder's likely cores, or with its exact zeros if they show."""
     whole = whole.at_most(4 * _LARGEST)
     if min(whole.values.shape) < 2 * _SMALLEST or not (found := fit_outline(whole)):
         raise NotACloudError("The image shows no cloud.")
@@ -45,14 +47,23 @@ def fit_cloud(whole: Frame, pixel_x0: float | None = None) -> Cloud:
     _check_outline(whole, outline)
     if lumpiness(whole, outline) > _MOST_LUMPS:
         raise NotACloudError("The image is not one smooth, oval cloud.")
-    frame = whole.at_most(_LARGEST)
-    expected = pixel_x0 and 1.6 / (outline.radius * pixel_x0**2 * frame.step)
-    healing = frame.step * guess_healing(frame, outline, expected)
-    width = np.hypot(healing / whole.step, whole.blur)
-    frame = whole.binned(max(int(width / _CORE_PIXELS), frame.step // whole.step))
-    return Cloud(
-        background, find_cores(frame, outline, healing / frame.step, trapped=bool(pixel_x0))
-    )
+    width = found_cores.width * found_cores.frame.step / whole.step
+    frame = whole.binned(max(int(width / _CORE_PIXELS), whole.at_most(_LARGEST).step // whole.step))
+    healing = np.sqrt(max(width**2 - whole.blur**2, width**2 / 6)) * whole.step / frame.step
+    cores = Cores(frame, outline, healing)
+    places = (found_cores.likely - frame.origin) / frame.step
+    zeros = find_zeros(cores, THIN)
+    # A blur that was not stated leaves zeros only in the largest holes.
+    cores.sharp = len(zeros) > len(places) / 2
+    cores.places = zeros if cores.sharp else places
+    for _ in range(2):
+        cores.update()
+        cores.refit_outline()
+        cores.refine(2, places=False)
+        cores.measure_noise()
+    if not cores.sharp and cores.roughness < _STILL:
+        cores.refine(2)
+    return Cloud(background, cores)
 
 
 def lumpiness(frame: Frame, outline: Outline) -> float:

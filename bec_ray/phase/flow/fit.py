@@ -4,22 +4,21 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from bec_ray.imaging.camera import Camera
 from bec_ray.phase.flow.cloud import Cloud, NotACloudError, fit_cloud
 from bec_ray.phase.flow.cores import Cores
-from bec_ray.phase.flow.detection import MOST_CORES, NARROWEST, plain_share
+from bec_ray.phase.flow.finder import CoreMaps, find_cores
 from bec_ray.phase.flow.frame import Frame, resampler
 from bec_ray.phase.flow.signs import Signs, find_signs
 from bec_ray.phase.flow.velocity import Flow
 from bec_ray.phase.result import Reconstruction
-from bec_ray.phase.vortices import phase_gradient, vortex_table
+from bec_ray.phase.vortices import LEAST_PROBABILITY, phase_gradient, vortex_table
 
-_NOISIEST = 0.2  # of the peak density, over a core's width
-_CHANCE_DIP = 20  # the χ² that noise alone may give to each dip, when a whole cloud is searched
-# A thermal gas is rougher than the first. Up to the second, as after flight, a cloud is still
-# taken for cold if enough of its dips are plainly cores.
-_SMOOTH, _RIPPLED, _LEAST_PLAIN = 0.25, 0.55, 0.36
+_PLAIN = 4.0  # standard deviations by which a core must stand out, for its absence to mean anything
+_USUAL_WIDTH = 2.0  # σ of that core in pixels, if none is given
 
 
 def fit_flow(
@@ -30,6 +29,8 @@ def fit_flow(
     seed: int,
     trapped: bool = True,
     rotation: int = 0,
+    core_pixels: float | None = None,
+    min_probability: float | None = None,
 ) -> Reconstruction:
     """Find the vortices of a cold condensate, and their charges where the image decides them.
 
@@ -40,37 +41,74 @@ def fit_flow(
         seed: seeds the annealing of the charges.
         trapped: whether the cloud is a 2D gas in a harmonic trap. If not, no charge is given.
         rotation: +1 or −1 if the cloud's sense of rotation is known. It fixes the overall sign.
+        core_pixels: a core's σ in the image, if it is known.
+        min_probability: the least probability of a core that is listed; 0.5 by default.
 
-    The verdict is "estimated" if cores are found, and otherwise "undetermined". The field is given
-    only if every charge is known. docs/cold-condensates.md lists the `details`.
+    The verdict is "undetermined" without a cloud, or if noise could hide even an empty core. The
+    field is given only if every charge is known. docs/cold-condensates.md lists the `details`.
     """
     frame = Frame.of(image, weights, camera)
+    result = Reconstruction.undetermined(
+        image, "The image shows no cloud.", "flow", camera.pixel_x0
+    )
     unit = float(np.ptp(frame.values[frame.weights > 0])) if frame.weights.any() else 0.0
-    try:
-        if not 0 < unit < np.inf:
-            raise NotACloudError("The image shows no cloud.")
-        cloud = fit_cloud(
-            replace(frame, values=frame.values / unit), camera.pixel_x0 if trapped else None
-        )
-    except NotACloudError as error:
-        return Reconstruction.undetermined(image, str(error), "flow", camera.pixel_x0)
-    cores, z = cloud.cores, cloud.places
-    result = replace(
-        Reconstruction.undetermined(image, _objection(cores, trapped), "flow", camera.pixel_x0),
-        centre=(cores.cloud.centre.real, cores.cloud.centre.imag),
-        details=_cloud_details(cloud, unit),
-    )
-    if result.reason:
+    if not 0 < unit < np.inf:
         return result
-    found = f"{len(z)} core{'s' * (len(z) > 1)} in a smooth cloud."
+    frame = replace(frame, values=frame.values / unit)
+    if not (maps := find_cores(frame, core_pixels)).has_cloud:
+        return result
+    (places, chances), count = maps.cores, len(maps.likely)
+    details = maps.details(unit) | {"omega": None, "c_nl": None, "balanced": False}
+    result = replace(result, centre=maps.centre, details=details)
+    width = core_pixels / maps.frame.step if core_pixels else _USUAL_WIDTH
+    if not count and maps.contrast(width) < _PLAIN:
+        return replace(result, reason="Noise or ripples could hide even an empty core.")
+    table = vortex_table(places.real, places.imag, 0 * chances, 0.5, chances)
+    result = replace(result, verdict="estimated", vortices=table, reason=_found(maps, count))
+    if count and trapped:
+        result = _with_charges(result, frame, maps, unit, seed, rotation)
+    elif count:
+        result = _because(result, "Charges need a cloud that is imaged in its harmonic trap.")
+    least = LEAST_PROBABILITY if min_probability is None else min_probability
+    listed = result.vortices["probability"].to_numpy() >= least
+    return replace(result, vortices=result.vortices.filter(listed))
+
+
+def _found(maps: CoreMaps, count: int) -> str:
+    if not count:
+        return "The cloud shows no vortex, and an empty core would have stood out."
+    hidden = round(maps.expected - count)
+    rest = f", and about {hidden} more that the image does not place" * (hidden > 1 + count / 5)
+    return f"{count} core{'s' * (count > 1)}{rest}."
+
+
+def _because(result: Reconstruction, reason: str) -> Reconstruction:
+    return replace(result, reason=f"{result.reason} {reason}")
+
+
+def _with_charges(
+    result: Reconstruction, frame: Frame, maps: CoreMaps, unit: float, seed: int, rotation: int
+) -> Reconstruction:
+    """The likely cores, placed by the model of a trapped cloud, with the charges that it gives."""
+    try:
+        cloud = fit_cloud(frame, maps)
+    except NotACloudError as error:
+        return _because(result, f"Their charges are unknown. {error}")
+    cores, z, found = cloud.cores, cloud.places, result.vortices
+    chances = np.ones(len(z)) if cores.sharp else found["probability"].to_numpy()[: len(z)]
+    doubtful = found.slice(len(found) if cores.sharp else len(z))
+
+    def with_table(charges: ArrayLike, confidence: ArrayLike) -> Reconstruction:
+        table = vortex_table(z.real, z.imag, charges, confidence, chances)
+        return replace(result, vortices=pa.concat_tables([table, doubtful]))
+
     result = replace(
-        result, verdict="estimated", vortices=vortex_table(z.real, z.imag, 0 * z.real, 0.5)
+        result,
+        reason=_found(maps, len(z)),
+        centre=(cores.cloud.centre.real, cores.cloud.centre.imag),
+        details=result.details | _cloud_details(cloud, unit),
     )
-    if not trapped:
-        return replace(
-            result, reason=f"{found} Charges need a cloud that is imaged in its harmonic trap."
-        )
-    pixel_x0 = camera.pixel_x0 * cores.frame.step
+    pixel_x0 = result.pixel_x0 * cores.frame.step
     signs = find_signs(cores, pixel_x0, np.random.default_rng(seed))
     known = signs.known
     # A vortex adds less angular momentum the further out it is.
@@ -80,35 +118,14 @@ def fit_flow(
         result, details=result.details | _balance_details(cores, signs, pixel_x0, sense)
     )
     if signs.flaw:
-        reason = (
-            f"{found} Their charges are unknown, because Bernoulli's balance fails: {signs.flaw}."
-        )
-        return replace(result, reason=reason)
+        reason = f"Their charges are unknown, because Bernoulli's balance fails: {signs.flaw}."
+        return _because(with_table(0 * chances, 0.5), reason)
     flow = signs.flow * sense
-    vortices = vortex_table(z.real, z.imag, known * flow.charges, signs.confidence)
-    result = replace(result, vortices=vortices, reason=f"{found} {_support(signs, known)}")
+    result = _because(with_table(known * flow.charges, signs.confidence), _support(signs, known))
     if not known.all():
         return result
-    psi, gradient = _field(cores, flow, image.shape)
+    psi, gradient = _field(cores, flow, result.image.shape)
     return replace(result, psi=psi * np.sqrt(unit), phase_gradient=gradient / pixel_x0)
-
-
-def _objection(cores: Cores, trapped: bool) -> str:
-    """Why these are not the cores of a cold cloud; empty if they are."""
-    if len(cores.places) and cores.noise / cores.width > _NOISIEST:
-        return "The image is too noisy to tell cores from ripples."
-    # A blur dims a core more than the longer ripples, against which it is measured.
-    roughness = cores.roughness * np.sqrt(cores.healing / cores.width)
-    if roughness > _SMOOTH and (
-        roughness > _RIPPLED or plain_share(cores, trapped=trapped) < _LEAST_PLAIN
-    ):
-        return "The cloud is too rough for a cold condensate, as a thermal gas is."
-    signal = (cores.weights * (cores.envelope - cores.model) ** 2).sum()
-    if signal < _CHANCE_DIP * (len(cores.places) + 1) or cores.width < 0.85 * NARROWEST:
-        return "The cloud is smooth, and shows no resolved vortex."
-    if len(cores.places) >= MOST_CORES:
-        return f"The cloud has {MOST_CORES} dips or more, which is beyond the flow fit."
-    return ""
 
 
 def _support(signs: Signs, known: np.ndarray) -> str:
@@ -132,13 +149,10 @@ def _cloud_details(cloud: Cloud, unit: float) -> dict[str, Any]:
         "background": cloud.background * unit,
         "peak": cores.peak * unit,
         "semi_axes_pixels": [float(length) for length in cores.cloud.semi_axes],
-        "healing_pixels": cores.healing * step if len(cores.places) else None,
-        "core_depth": cores.depth if len(cores.places) else None,
+        "healing_pixels": cores.healing * step,
+        "core_depth": cores.depth,
         "noise": cores.noise * cores.peak * step * unit,
         "roughness": cores.roughness,
-        "omega": None,
-        "c_nl": None,
-        "balanced": False,
     }
 
 

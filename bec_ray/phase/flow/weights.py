@@ -1,4 +1,4 @@
-"""The flow fit's two small networks, run without torch, which is slow to import."""
+"""The flow fit's two networks, run without torch, which is slow to import."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class Layer:
 
 @cache
 def shipped(name: str) -> dict[str, np.ndarray]:
-    """The tensors of "spotter" or "couplings", which jobs/configs/phase/flow_NAME.toml made."""
+    """The tensors of "cores" or "couplings", which jobs/configs/phase/flow_NAME.toml made."""
     path = Path(__file__).with_name(f"{name}.safetensors")
     with safe_open(path, "np") as file:
         parse_header(file.metadata()["bec_ray"], path, KIND)

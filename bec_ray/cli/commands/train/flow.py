@@ -20,11 +20,10 @@ def flow(
     no_ray: train.NoRay = False,
     wandb: train.Wandb = None,
 ) -> None:
-    """Simulate cold condensates, and train one of the flow fit's two networks on them."""
-    from bec_ray.phase.flow.learning.config import FlowNetworkConfig
-    from bec_ray.phase.flow.learning.prepare import prepare_task
+    """Train one of the flow fit's two networks, on clouds that are simulated for it."""
+    from bec_ray.phase.flow.learning.prepare import load_config, prepare_task
 
-    settings = options.with_training(FlowNetworkConfig.load(config), steps=steps)
+    settings = options.with_training(load_config(config), steps=steps)
     with progress_bar("Simulating") as progress:
         prepared = prepare_task(settings, progress)
     train.run_training(

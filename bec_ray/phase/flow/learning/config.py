@@ -1,4 +1,4 @@
-"""The settings of a run that trains one of the flow fit's networks."""
+"""The settings of a run that trains the network of the couplings."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -14,10 +14,10 @@ HELD_OUT = 100  # runs that only validate, unless that is more than half
 class FlowNetworkConfig(Config):
     """`runs` clouds are simulated from `cloud_seed`, and each is seen at `snapshots` times.
 
-    The network has `blocks` residual blocks, `channels` wide at its finest scale.
+    The network has `blocks` residual blocks, `channels` wide.
     """
 
-    network: Literal["spotter", "couplings"]
+    network: Literal["couplings"]
     runs: int
     snapshots: int
     channels: int

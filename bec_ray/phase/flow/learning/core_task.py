@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +33,7 @@ class CoreFinderConfig(Config):
     steps. `batch_size` counts frames of 128², so a step has fewer of the larger ones.
     """
 
+    network: Literal["cores"] = "cores"
     channels: tuple[int, int, int, int] = (32, 64, 96, 128)
     runs: int = 64
     renew_every: int = 500
@@ -58,7 +59,7 @@ class CoreTask(Task):
 
     def describe(self) -> dict[str, Any]:
         settings = {k: v for k, v in self.config.to_dict().items() if k != "training"}
-        return settings | {"network": "cores", "channels": list(self.config.channels)}
+        return settings | {"channels": list(self.config.channels)}
 
     def unpack(self, table: pa.Table) -> Arrays:
         return {"row": table["row"].to_numpy().copy()}

@@ -1,36 +1,46 @@
 """From a config to a task and its rows, ready for `training.run.train`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from bec_ray.core.config import read_toml
 from bec_ray.phase.flow.learning.clouds import trajectory
 from bec_ray.phase.flow.learning.config import HELD_OUT, FlowNetworkConfig
+from bec_ray.phase.flow.learning.core_task import CoreFinderConfig, CoreTask
 from bec_ray.phase.flow.learning.pair_examples import pair_example
 from bec_ray.phase.flow.learning.pair_task import PairTask
 from bec_ray.phase.flow.learning.rows import to_table
-from bec_ray.phase.flow.learning.spot_examples import spot_example
-from bec_ray.phase.flow.learning.spot_task import SpotTask
 from bec_ray.training.loop import Progress
 from bec_ray.training.task import Arrays, Task
 
 
+def load_config(path: Path) -> CoreFinderConfig | FlowNetworkConfig:
+    """The config of the network that the file's key `network` names."""
+    cores = read_toml(path).get("network") == "cores"
+    return CoreFinderConfig.load(path) if cores else FlowNetworkConfig.load(path)
+
+
 def prepare_task(
-    config: FlowNetworkConfig, progress: Progress | None = None
+    config: CoreFinderConfig | FlowNetworkConfig, progress: Progress | None = None
 ) -> tuple[Task, pa.Table, pa.Table | None]:
     """Simulate the clouds. Returns the task, its rows, and those of the first runs, held out."""
-    spotter, held_out = config.network == "spotter", min(config.runs // 2, HELD_OUT)
+    if isinstance(config, CoreFinderConfig):
+        task = CoreTask(config)
+        return task, task.rows(), None
+    held_out = min(config.runs // 2, HELD_OUT)
 
     def examples(runs: range) -> Iterator[Arrays]:
         for run in runs:
             random = np.random.default_rng([config.cloud_seed, run, 1])
             for state in trajectory(config.cloud_seed, run, config.snapshots):
-                if example := (spot_example if spotter else pair_example)(state, random):
+                if example := pair_example(state, random):
                     yield example
             if progress:
                 progress(run + 1, config.runs)
 
     validation = to_table(examples(range(held_out)))
     rows = to_table(examples(range(held_out, config.runs)))
-    return SpotTask(config) if spotter else PairTask(config, rows), rows, validation
+    return PairTask(config, rows), rows, validation
