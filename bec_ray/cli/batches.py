@@ -61,7 +61,10 @@ def run_or_watch(runner: Runner[Any], watcher: Watcher, found: Found | None, act
         with progress_bar(activity) as progress:
             runner.run(found.sources, progress, left_by=watcher)
         return
-    say([*watcher.passed_over(), f"Watching {', '.join(map(str, watcher.inputs))}. Ctrl-C stops."])
-    runner.watch(watcher, lambda line: complain([line]))
+    notes = [
+        *watcher.passed_over(),
+        f"Watching {', '.join(map(str, watcher.inputs))}. Ctrl-C stops.",
+    ]
+    runner.watch(watcher, lambda: say(notes), lambda line: complain([line]))
     if watcher.unfinished:
         say([f"Files taken but not yet done: {watcher.unfinished}. The next run does them."])

@@ -58,7 +58,7 @@ def run_fringes(
     with writing_to(out, inputs), FringeFits(step, lab.object_pixel_um, origin, store) as fits:
         check_destination(dataset, overwrite)
         refuse_outputs(inputs, [sheet, figure], overwrite)
-        found = None if watch else find_sources(inputs, lab, without=[out.resolve()])
+        found = None if watch else find_sources(inputs, lab, out)
         run_or_watch(Runner(step, fits, printer), Watcher(inputs, lab, out), found, "Fitting")
     if skipped := printer.totals["failed"] + len(misfits):
         complain([f"files skipped: {skipped}."])

@@ -15,10 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bec_ray.core.errors import BecRayError, InputError
-from bec_ray.core.formats import make_header, parse_header
-from bec_ray.core.staging import STAGE_PREFIX, needing_space, refuse_existing, staged
-
-MANIFEST = "_bec_ray.json"  # Parquet readers skip names that start with an underscore
+from bec_ray.core.formats import MANIFEST, make_header, parse_header
+from bec_ray.core.staging import needing_space, refuse_existing, remove_drafts, staged
 
 
 def is_dataset(path: str | Path) -> bool:
@@ -84,8 +82,7 @@ def new_dataset(
             raise BecRayError(f"{found} rows were written in place of {rows}. Run it again.")
         with staged(folder / MANIFEST, overwrite=True) as draft:
             draft.write_text(header, "utf-8")
-        for litter in folder.glob(f"{STAGE_PREFIX}*"):  # of writers that were killed
-            shutil.rmtree(litter, ignore_errors=True)
+        remove_drafts(folder)
         with staged(path, overwrite=overwrite) as draft:
             folder.rename(draft)
     finally:

@@ -8,6 +8,7 @@ from typing import Any
 from bec_ray.core.errors import InputError
 
 FORMAT_VERSION = 1
+MANIFEST = "_bec_ray.json"  # a dataset's header. Parquet readers skip names with a first _.
 
 
 def make_header(kind: str, **details: Any) -> str:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -130,8 +131,8 @@ def locked_folder(folder: Path) -> Iterator[None]:
                 f"Another run is writing to {folder}. Wait for it, or choose another --out."
             ) from None
         try:
-            for drafts in folder.glob(f"{STAGE_PREFIX}*") if died else ():
-                shutil.rmtree(drafts, ignore_errors=True)
+            if died:
+                remove_drafts(folder)
             yield
         finally:
             with suppress(OSError):  # Windows removes it on release
@@ -142,11 +143,32 @@ def locked_folder(folder: Path) -> Iterator[None]:
 @contextmanager
 def staged_file(target: Target, *, overwrite: bool = False) -> Iterator[BinaryIO]:
     """A `staged` file, open for writing. A target that is already open is yielded as it is."""
-    if isinstance(target, str | os.PathLike):
-        with staged(target, overwrite=overwrite) as draft, draft.open("wb") as file:
-            yield file
-    else:
+    if not isinstance(target, str | os.PathLike):
         yield target
+        return
+    # Its name does not matter, so it needs no folder of its own, which is slow to make.
+    path = Path(target)
+    draft = path.with_name(f"{STAGE_PREFIX}{secrets.token_hex(8)}")
+    refuse_existing(path, overwrite)
+    with needing_space(path):
+        if not path.parent.is_dir():
+            path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("xb") as file:
+                yield file
+            refuse_existing(path, overwrite)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those of writers that were killed."""
+    for draft in folder.glob(f"{STAGE_PREFIX}*"):
+        if draft.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+        else:
+            draft.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -10,15 +10,19 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from bec_ray.core.datasets import MANIFEST
 from bec_ray.core.errors import InputError
-from bec_ray.files.formats import SUFFIXES, Stamp, stamp_of, stem_of
 from bec_ray.files.formats.contents import Values
 from bec_ray.files.frames import IMAGE, ROLES, parse_order, settle_roles, split_roles
+from bec_ray.files.paths import (
+    HIDDEN,
+    SUFFIXES,
+    Stamp,
+    is_searched,
+    is_shot_file,
+    stamp_of,
+    stem_of,
+)
 from bec_ray.imaging.lab import Lab
-
-_HIDDEN = (".", "~$")
-_SIGNS_OF_OUTPUT = (MANIFEST, "vortices.csv", "fits.png", "states.csv", "latent.png")
 
 
 @dataclass(frozen=True)
@@ -61,19 +65,6 @@ class Source:
         return message
 
 
-def is_shot_file(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES) and not name.startswith(_HIDDEN)
-
-
-def is_searched(folder: Path, without: Collection[Path]) -> bool:
-    """Whether a folder within an input may hold shots. One of results or of a dataset does not."""
-    if folder.name.startswith(_HIDDEN) or folder.resolve() in without:
-        return False
-    if folder.is_symlink() and folder.parent.resolve().is_relative_to(folder.resolve()):
-        return False
-    return not any((folder / name).exists() for name in _SIGNS_OF_OUTPUT)
-
-
 def search(
     inputs: Sequence[Path],
     *,
@@ -95,7 +86,7 @@ def search(
                 yield from within(path)
             elif not is_folder and is_shot_file(path.name):
                 yield path
-            elif not path.name.startswith(_HIDDEN) and path.resolve() not in without:
+            elif not path.name.startswith(HIDDEN) and path.resolve() not in without:
                 passed[path] = None
 
     for path in inputs:

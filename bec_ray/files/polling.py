@@ -1,24 +1,27 @@
-"""A thread that copies each file as soon as it stops changing, before a camera can write over it.
+"""A process that copies each file as soon as it stops changing, before a camera can write over it.
 
 It polls, which works on every platform and on network drives, where change notices do not. The
-files and folders that changed last are looked at every time, and all others in turn.
+files and folders that changed last are looked at every time, and all others in turn. A thread
+would not do, since a fit can hold the interpreter for longer than a shot lasts.
 """
 
 import hashlib
+import multiprocessing
 import os
 import shutil
+import signal
 import stat
-import threading
 import time
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty
 from typing import Any
 
-from bec_ray.files.folders import is_searched, is_shot_file
-from bec_ray.files.formats import Stamp, stamp_of
+from bec_ray.core.errors import BecRayError
+from bec_ray.files.paths import Stamp, is_searched, is_shot_file, stamp_of
 
 POLL_S = 0.1
 _SWEEP_SHARE = 0.006  # of one core, for looking at the files that have long been still
@@ -55,15 +58,55 @@ def stored_versions(spool: Path) -> list[Version]:
     return found
 
 
-class Poller(threading.Thread):
-    """Puts a `Version` in `found` for each file of `inputs`, and again whenever it changes."""
+@contextmanager
+def polling(
+    inputs: Sequence[Path], spool: Path, recursive: bool, without: Collection[Path]
+) -> Iterator[Callable[[float], list[Version]]]:
+    """Yield a function that waits up to so many seconds for versions of the files of `inputs`.
 
+    There is one for each file that is there already, and another whenever one comes or changes.
+    """
+    context = multiprocessing.get_context("spawn")
+    queue = context.Queue()
+    poller = _Poller(inputs, spool, recursive, without)
+    process = context.Process(target=poller.run, args=(queue, POLL_S), daemon=True)
+
+    def receive(seconds: float) -> list[Version]:
+        found: list[Version] = []
+        with suppress(Empty):
+            while True:
+                found += queue.get(timeout=0 if found else seconds)
+        if not found and not process.is_alive():
+            raise BecRayError("The process that watches the files has died. Run it again.")
+        return found
+
+    process.start()
+    try:
+        while queue.empty():  # until it has seen what is there
+            if not process.is_alive():
+                receive(0)
+            time.sleep(0.01)
+        yield receive
+    finally:
+        process.kill()
+        process.join()
+        queue.close()
+
+
+def tidy(spool: Path) -> None:
+    """Remove the copies that were never finished, and the folder if that empties it."""
+    for folder in spool.glob("*"):
+        if not (folder / ".origin").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):
+        spool.rmdir()
+
+
+class _Poller:
     def __init__(
         self, inputs: Sequence[Path], spool: Path, recursive: bool, without: Collection[Path]
     ) -> None:
-        super().__init__(daemon=True)
-        self.found: SimpleQueue[Version] = SimpleQueue()
-        self.stopping = threading.Event()
+        self._found: list[Version] = []
         self._roots = list(map(str, inputs))
         self._spool, self._recursive, self._without = spool, recursive, without
         self._states: dict[str, tuple[int, ...] | None] = dict.fromkeys(self._roots)
@@ -75,25 +118,31 @@ class Poller(threading.Thread):
         self._sweep: deque[str] = deque()
         self._credit = 0.0
 
-    def start(self) -> None:
-        """Report the files that are there already, and go on in the background."""
+    def run(self, queue: Any, poll_s: float) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+        queue.cancel_join_thread()
+        self._look_at_all()
+        queue.put(self._found)
+        while (parent := multiprocessing.parent_process()) and parent.is_alive():
+            self._found = []
+            time.sleep(poll_s / 2 if self._unsettled else poll_s)
+            self._look_at_recent()
+            self._look_at_others(poll_s)
+            if self._found:
+                queue.put(self._found)
+
+    def _look_at_all(self) -> None:
         for path in self._roots:
             self._look(path)
         by_age = sorted(self._unsettled, key=lambda path: (self._states[path] or (0, 0))[1])
         self._changed = dict.fromkeys(by_age[-_RECENT_FILES:], float("-inf"))
         for path in by_age:
             if (state := self._states[path]) and path not in self._changed:
-                self.found.put(Version(Path(path), (state[0], state[1])))
+                self._found.append(Version(Path(path), (state[0], state[1])))
                 self._unsettled.discard(path)
         self._folders = dict.fromkeys(os.path.dirname(path) for path in self._changed)  # noqa: PTH120
         self._folders = {path: None for path in self._folders if path in self._listings}
         self._look_at_recent()
-        super().start()
-
-    def run(self) -> None:
-        while not self.stopping.wait(POLL_S / 2 if self._unsettled else POLL_S):
-            self._look_at_recent()
-            self._look_at_others()
 
     def _look_at_recent(self) -> None:
         files = self._unsettled | self._changed.keys()
@@ -103,10 +152,10 @@ class Poller(threading.Thread):
         for path in dict.fromkeys((*self._roots, *self._folders)).keys() - files:
             self._look(path)
 
-    def _look_at_others(self) -> None:
+    def _look_at_others(self, poll_s: float) -> None:
         self._sweep = self._sweep or deque(self._states)
-        self._credit = min(self._credit, 0) + _SWEEP_SHARE * POLL_S
-        start, deadline = time.thread_time(), time.monotonic() + POLL_S / 2
+        self._credit = min(self._credit, 0) + _SWEEP_SHARE * poll_s
+        start, deadline = time.thread_time(), time.monotonic() + poll_s / 2
         while self._sweep and time.thread_time() - start < self._credit:
             for _ in range(min(16, len(self._sweep))):
                 if (path := self._sweep.popleft()) not in self._unsettled:
@@ -176,7 +225,7 @@ class Poller(threading.Thread):
             version.discard()
         else:
             self._checksums[path] = checksum
-            self.found.put(version)
+            self._found.append(version)
 
 
 def _put_last(recent: dict[str, Any], key: str, value: object, most: int) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bec_ray.core.errors import BadShotError, InputError, LimitError, check_integer
 from bec_ray.files.folders import search
-from bec_ray.files.formats import File, name_of, open_file, stamp_of
+from bec_ray.files.formats import name_of, open_file
 from bec_ray.files.formats.contents import Contents, Limits, Scalar, Stored, describe, named
 from bec_ray.files.frames import (
     IMAGE,
@@ -25,6 +25,7 @@ from bec_ray.files.frames import (
     shot_axis,
     split_cube,
 )
+from bec_ray.files.paths import File, stamp_of
 from bec_ray.imaging.absorption import Frames, absorb, contradiction
 from bec_ray.imaging.lab import Lab
 
@@ -166,7 +167,7 @@ def _by_role(files: Files, lab: Lab) -> dict[str, File]:
 
 def _read_frames(file: File, lab: Lab, index: int | None, limit: int) -> tuple[Frames, Contents]:
     if index is None:
-        arrays, contents = _load(file, replace(lab, stack=False), limit)
+        arrays, contents = _load(file, replace(lab, stack=False) if lab.stack else lab, limit)
     else:
         stacks, contents = _load_stack(file, replace(lab, stack=True), limit, stamp_of(file))
         stacks = {role: s if s.ndim > 2 else s[None] for role, s in stacks.items()}
@@ -213,6 +214,8 @@ def _load_stack(file: File, lab: Lab, limit: int, _stamp: object) -> tuple[Frame
 def _density(frames: Frames, lab: Lab, told: bool) -> tuple[np.ndarray, str, dict[str, int]]:
     if IMAGE in frames:
         image = as_image(frames[IMAGE], "it")
+        if lab.max_counts is None and np.isfinite(image).all():
+            return image, AS_STORED, {}
         unknown = ~np.isfinite(image)
         saturated = ~unknown & (image >= (lab.max_counts or np.inf))
         image[unknown | saturated] = np.nan

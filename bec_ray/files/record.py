@@ -19,8 +19,8 @@ import numpy as np
 from bec_ray.core.errors import InputError
 from bec_ray.core.resuming import read_record, write_record
 from bec_ray.files.folders import Source, unique_names
-from bec_ray.files.formats import Stamp
 from bec_ray.files.formats.contents import Values
+from bec_ray.files.paths import Stamp
 from bec_ray.files.readers import AS_STORED, Shot
 
 Action = Literal["add", "keep", "replace"]

@@ -106,9 +106,11 @@ class Runner[Value]:
             raise
         self._ensemble.store()
 
-    def watch(self, watcher: Watcher, complain: Callable[[str], None]) -> None:
+    def watch(
+        self, watcher: Watcher, begun: Callable[[], None], complain: Callable[[str], None]
+    ) -> None:
         """Do each shot as it comes, until Ctrl-C. Output that cannot be stored is tried again."""
-        with suppress(KeyboardInterrupt), closing(watcher.arrivals()) as arrivals:
+        with suppress(KeyboardInterrupt), closing(watcher.arrivals(begun)) as arrivals:
             for ready in arrivals:
                 self._do(ready, watched=True)
                 if watcher.logs_changed():
@@ -158,6 +160,6 @@ class Runner[Value]:
             if str(error) != self._complaint:
                 complain(str(error))
                 self._complaint = str(error)
-        # Storing takes at most 1% of a long batch, and is soon tried again if it was held up.
+        # Storing takes at most 0.3% of a long batch, and is soon tried again if it was held up.
         took, held = time.monotonic() - start, bool(self._complaint)
-        self._due = start + max(_RETRY_S, took * (10 if held else 100))
+        self._due = start + max(_RETRY_S, took * (10 if held else 300))

@@ -11,8 +11,9 @@ from itertools import islice
 from pathlib import Path
 
 from bec_ray.core.errors import InputError
-from bec_ray.files.formats import SUFFIXES
 from bec_ray.files.formats.contents import NUMBER, Scalar, Values, as_text, parse_value
+from bec_ray.files.formats.numbers import MISSING, find_marks, without_thousands
+from bec_ray.files.paths import SUFFIXES
 
 LOG_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".parquet")
 _NARROW = 12  # a table with fewer columns is neither an image nor phases
@@ -121,9 +122,31 @@ def _text_rows(path: Path) -> list[dict[str, str]] | None:
         if max(widths) >= _NARROW > len(header) or not _is_header(header):
             return None
         text.seek(0)
-        body = (row for row in cells(text, separator)[first + 1 :] if not row[0].startswith("#"))
-        table = [{k: v for k, v in zip(header, row, strict=False) if k and v} for row in body]
-    return table
+        body = [row for row in cells(text, separator)[first + 1 :] if not row[0].startswith("#")]
+    has_numbers = [any(re.search(r"\d", cell) for cell in row) for row in body[:2]]
+    body = body[has_numbers == [False, True] :]  # a line of units
+    return [
+        dict(_with_unit(k, v) for k, v in zip(header, row, strict=False) if k and v not in MISSING)
+        for row in _with_points(body)
+    ]
+
+
+def _with_points(rows: list[list[str]]) -> list[list[str]]:
+    """The cells, with decimal points and no thousands. An ambiguous comma stays, as text."""
+    lines = [re.sub(r"[\xa0\u202f]", " ", "\0".join(row)) for row in rows]
+    try:
+        mark, thousands = find_marks(lines, "\0", lambda line: line.split("\0"), None)
+    except InputError:
+        return rows
+    rows = [[without_thousands(cell, thousands) for cell in line.split("\0")] for line in lines]
+    return [[c.replace(mark, ".") if NUMBER.fullmatch(c) else c for c in row] for row in rows]
+
+
+def _with_unit(name: str, cell: str) -> tuple[str, str]:
+    """A column `hold` of cells like 5 ms is one `hold_ms` of numbers."""
+    if not (found := re.fullmatch(rf"([-+]?[\d.]+) ?({_UNITS})", cell)):
+        return name, cell
+    return name if re.search(rf"[\W_]{found[2]}\W?$", name) else f"{name}_{found[2]}", found[1]
 
 
 def _json_rows(path: Path) -> list[dict[str, str]] | None:
@@ -199,7 +222,7 @@ class FolderLogs:
             self.used.add(path)
             for name, cell in rows[0].items():
                 if all(row.get(name) == cell for row in rows):  # lines that disagree give nothing
-                    values[name] = parse_value(cell)
+                    values[name] = cell if "," in cell else parse_value(cell)
         return values
 
 

@@ -8,10 +8,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from bec_ray.core.errors import InputError
-from bec_ray.files.folders import Source, group_frames, is_shot_file, search
-from bec_ray.files.formats import stem_of
+from bec_ray.files.folders import Source, group_frames, search
 from bec_ray.files.formats.contents import Values, listing
 from bec_ray.files.frames import IMAGE
+from bec_ray.files.paths import is_shot_file, stem_of
 from bec_ray.files.readers import Shot, count_shots, read_shot
 from bec_ray.files.scans import FolderLogs, Log, read_log, values_in_name
 from bec_ray.imaging.lab import Lab
@@ -36,7 +36,7 @@ class Layout:
         files, others = search(self._inputs, recursive=recursive, without=without)
         # A table that is named alone is meant as a shot, whatever it looks like.
         logs = [file for file in files if self.is_log(file) and self._inputs != [file]]
-        files, previews = without_previews(sorted_out(files, logs))
+        files, previews = without_previews(_except(files, logs))
         if self._inputs and not files:
             raise InputError(f"There are no shots, only tables of scan values: {listing(logs)}.")
         self._left_out = others, previews, logs
@@ -48,7 +48,7 @@ class Layout:
         read = {path for indexed in self._indexed.values() for path in indexed.used}
         used = [log for log in logs if log.absolute() in read]
         notes = [f"Scan values were read from {listing([log.name for log in used])}."] * bool(used)
-        return notes + passed_over(others, previews, sorted_out(logs, used))
+        return notes + passed_over(others, previews, _except(logs, used))
 
     def refresh(self, file: Path) -> bool:
         """Take note of a file that has changed, and say whether it is a log."""
@@ -90,15 +90,20 @@ class Found:
     notes: list[str]  # what was passed over, and which logs were read
 
 
-def find_sources(inputs: Sequence[Path], lab: Lab, without: Collection[Path] = ()) -> Found:
-    """The shots in files and folders. The folders `without`, such as the output, are left out."""
+def find_sources(inputs: Sequence[Path], lab: Lab, out: Path | None = None) -> Found:
+    """The shots in files and folders, for a run whose results go to `out`."""
     layout = Layout(inputs)
-    groups = group_frames(layout.find(lab.recursive, without), lab)
+    groups = group_frames(layout.find(lab.recursive, not_shots(lab, out)), lab)
     sources = [layout.describe(shot) for group in groups for shot in unstack(group, lab)]
     return Found(sources, layout.notes())
 
 
-def sorted_out(files: Sequence[Path], unwanted: Iterable[Path]) -> list[Path]:
+def not_shots(lab: Lab, out: Path | None) -> list[Path]:
+    """The folders that a search of a tree leaves out."""
+    return [Path(path).resolve() for path in (out, lab.references) if path]
+
+
+def _except(files: Sequence[Path], unwanted: Iterable[Path]) -> list[Path]:
     others = set(unwanted)
     return [file for file in files if file not in others]
 
@@ -112,7 +117,7 @@ def without_previews(files: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     previews = [
         f for f in files if f.suffix.lower() in small and kinds[f.parent, stem_of(f)] - small
     ]
-    return sorted_out(files, previews), previews
+    return _except(files, previews), previews
 
 
 def passed_over(
@@ -121,7 +126,7 @@ def passed_over(
     """A line for each reason why something in a folder was not read."""
     folders = [path for path in others if path.is_dir()]
     reasons = {
-        "of no known kind": sorted_out(others, folders),
+        "of no known kind": _except(others, folders),
         "as folders (--recursive searches those that hold no results)": folders,
         "as previews of other files": previews,
         "as tables that name no shot (give them a column `file`)": logs,

@@ -2,19 +2,17 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from queue import Empty
 
-from bec_ray.core.errors import BadShotError, BecRayError, InputError
+from bec_ray.core.errors import BadShotError, InputError
 from bec_ray.files.folders import Source, group_frames, natural_order, search
-from bec_ray.files.formats import Stamp, stamp_of, stem_of
 from bec_ray.files.frames import split_role
-from bec_ray.files.polling import POLL_S, Poller, Version, stored_versions
+from bec_ray.files.paths import Stamp, stamp_of, stem_of
+from bec_ray.files.polling import POLL_S, Version, polling, stored_versions, tidy
 from bec_ray.files.readers import count_frames
-from bec_ray.files.sources import Layout, passed_over, unstack, without_previews
+from bec_ray.files.sources import Layout, not_shots, passed_over, unstack, without_previews
 from bec_ray.imaging.lab import Lab
 
 QUIET_S = 1.0  # a whole shot waits so long for more rows or frames, unless the next one comes
@@ -26,10 +24,11 @@ class Watcher:
 
     def __init__(self, inputs: Sequence[Path], lab: Lab, out: Path) -> None:
         self.inputs, self._lab = [path.absolute() for path in inputs], lab
-        self._spool, self._without = out / ".taken", [out.resolve()]
+        self._spool, self._without = out / ".taken", not_shots(lab, out)
         self.layout = Layout(self.inputs)
         self._waiting: dict[Path, list[Version]] = defaultdict(list)
         self._frames: dict[Version, int] = {}  # how many each holds; 0 if it cannot be read
+        self._by_inode: dict[tuple[int, Stamp], Version] = {}  # of those that wait
         self._done: dict[Path, Stamp] = {}
         self._files: set[Path] = set()
         self._groups: dict[Path, Source] | None = None
@@ -48,25 +47,22 @@ class Watcher:
         changed, self._logs_changed = self._logs_changed, False
         return changed
 
-    def arrivals(self) -> Generator[list[Source]]:
-        """Yield the shots that have become whole, for ever, and [] while there are none."""
+    def arrivals(self, begun: Callable[[], None]) -> Generator[list[Source]]:
+        """Yield the shots that have become whole, for ever, and [] while there are none.
+
+        Once `begun` has been called, no shot is missed.
+        """
         self._resume()
-        poller = Poller(self.inputs, self._spool, self._lab.recursive, self._without)
-        poller.start()
         try:
-            while poller.is_alive():
-                with suppress(Empty):
-                    self._receive(poller.found.get(timeout=POLL_S if self._waiting else 0.5))
-                while not poller.found.empty():
-                    self._receive(poller.found.get())
-                yield from self._rounds(PATIENCE_S)
-                yield []
-            raise BecRayError("The folders can no longer be watched. Run it again.")
+            with polling(self.inputs, self._spool, self._lab.recursive, self._without) as receive:
+                begun()
+                while True:
+                    for version in receive(POLL_S if self._waiting else 0.5):
+                        self._receive(version)
+                    yield from self._rounds(PATIENCE_S)
+                    yield []
         finally:
-            poller.stopping.set()
-            poller.join()
-            with suppress(OSError):
-                self._spool.rmdir()
+            tidy(self._spool)
 
     def leftovers(self) -> Iterator[list[Source]]:
         """Yield the shots that an earlier watch took and did not finish."""
@@ -74,8 +70,7 @@ class Watcher:
         if self._waiting:
             self._files.update(f for f in self._search()[0] if not self.layout.is_log(f))
             yield from self._rounds(0)
-        with suppress(OSError):
-            self._spool.rmdir()
+        tidy(self._spool)
 
     def _search(self) -> tuple[list[Path], list[Path]]:
         recursive = self._lab.recursive
@@ -106,10 +101,13 @@ class Watcher:
 
     def _drop_renamed(self, new: Version) -> None:
         """A camera may write under a passing name first."""
-        for path, versions in list(self._waiting.items()):
-            for old in versions[-1:] if path != new.path else ():
-                if (old.inode, old.stamp) == (new.inode, new.stamp) and stamp_of(path) != old.stamp:
-                    self._forget(path)
+        old = self._by_inode.pop((new.inode, new.stamp), new)
+        self._by_inode[new.inode, new.stamp] = new
+        if old.path != new.path and stamp_of(old.path) != old.stamp:
+            self._waiting[old.path].remove(old)
+            self._discard(old)
+            if not self._waiting[old.path]:
+                self._forget(old.path)
 
     def _forget(self, path: Path) -> None:
         for version in self._waiting.pop(path, ()):
@@ -120,6 +118,8 @@ class Watcher:
 
     def _discard(self, version: Version) -> None:
         self._frames.pop(version, None)
+        if self._by_inode.get((version.inode, version.stamp)) is version:
+            del self._by_inode[version.inode, version.stamp]
         version.discard()
 
     @staticmethod

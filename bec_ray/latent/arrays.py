@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bec_ray.core.errors import InputError
-from bec_ray.files.formats import File, open_file
+from bec_ray.files.formats import open_file
 from bec_ray.files.formats.contents import CELL, Limits, Stored, Values, describe, listing, named
+from bec_ray.files.paths import File
 from bec_ray.latent.shots import MAX_PIXELS, is_transposed, roughness
 
 MAX_SHOTS = 20_000_000

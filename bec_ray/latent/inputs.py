@@ -14,9 +14,9 @@ from bec_ray.core.datasets import is_dataset, read_manifest
 from bec_ray.core.errors import InputError, LimitError, check_number
 from bec_ray.core.tables import columns_of, printable
 from bec_ray.files.folders import Source
-from bec_ray.files.formats import stem_of
 from bec_ray.files.formats.contents import Values
 from bec_ray.files.frames import IMAGE
+from bec_ray.files.paths import stem_of
 from bec_ray.files.scans import find_column
 from bec_ray.files.sources import Layout
 from bec_ray.latent.arrays import MAX_SHOTS, PhaseArrays, read_phase_file

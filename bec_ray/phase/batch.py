@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from bec_ray.core.datasets import dataset_files, is_dataset, read_manifest, read_rows
 from bec_ray.core.errors import InputError
-from bec_ray.core.staging import refuse_existing, staged, staged_file
+from bec_ray.core.staging import refuse_existing, staged_file
 from bec_ray.core.tables import printable
 from bec_ray.files.folders import Source
-from bec_ray.files.formats import stamp_of
+from bec_ray.files.paths import stamp_of
 from bec_ray.files.readers import Shot
 from bec_ray.files.record import REMEDY, Action, ConflictError, Known
 from bec_ray.files.sources import Found, find_sources, read_source
@@ -29,7 +29,7 @@ from bec_ray.phase.summary import SIMULATED, Entry
 def find_shots(inputs: Sequence[Path], lab: Lab, out: Path) -> Found:
     """The shots in files, folders and simulated datasets."""
     files = [path.absolute() for path in inputs if not is_dataset(path)]
-    found = find_sources(files, lab, without=[out.resolve()])
+    found = find_sources(files, lab, out)
     for folder in dict.fromkeys(path.resolve() for path in inputs if is_dataset(path)):
         read_manifest(folder, KIND)
         found.sources.extend(
@@ -72,8 +72,8 @@ class ReconstructShot:
                 picture.unlink(missing_ok=True)  # it shows the result that is being replaced
         if self.pictures and not picture.exists():
             title = f"{known.name} (simulated)" if shot.unit == SIMULATED else known.name
-            with staged(picture) as draft:
-                draft.write_bytes(result.png(printable(title)))
+            with staged_file(picture) as file:
+                file.write(result.png(printable(title)))
         return Entry.of(vars(result))
 
     def _earlier(self, arrays: Path) -> Reconstruction:

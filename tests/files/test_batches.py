@@ -72,8 +72,8 @@ def watching(monkeypatch, words, **options):
     """Run a watch in the background for the block, and end it as Ctrl-C does."""
     stop, started, arrivals = threading.Event(), threading.Event(), watch.Watcher.arrivals
 
-    def interruptible(self):
-        for ready in (each := arrivals(self)):
+    def interruptible(self, begun):
+        for ready in (each := arrivals(self, begun)):
             started.set()
             if stop.is_set():
                 each.throw(KeyboardInterrupt)

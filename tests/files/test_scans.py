@@ -65,6 +65,7 @@ def test_a_tree_of_days_gives_each_folders_values_and_names_what_it_leaves(folde
         "file,hold_ms\nshot_2.npy,7.5\nshot_1.npy,5\n",
         "Scan of today\n\nHold;hold_ms\r\nC:\\data\\SHOT_1.npy;5\r\nC:\\data\\shot_2.npy;7,5\r\n",
         "# shot hold_ms\n1 5\n2 7.5\n3 9\n",
+        "file,hold,N\n,ms,\nshot_1.npy,5 ms,n/a\nshot_2.npy,7.5 ms,NaN\n",
         "hold_ms\tname\n5\tshot_1\n7.5\tshot_2\n",
     ],
 )
@@ -114,3 +115,12 @@ def test_a_logs_numbers_are_those_of_shots_and_not_of_quantities(folder):
         np.save(folder / name, IMAGE)
     (folder / "log.csv").write_text("shot,B\n1,10\n2,20\n3,30\n")
     assert [values.get("B") for values in scan(folder)[0]] == [20, 30, None]
+
+
+@pytest.mark.parametrize(
+    ("cells", "value"), [("0.5;1,234", 1234), ("0,5;1.234", 1234), ("5;1,234", "1,234")]
+)
+def test_a_logs_thousands_are_understood_or_left_as_text(folder, cells, value):
+    np.save(folder / "a.npy", IMAGE)
+    (folder / "log.csv").write_text(f"file;t;N\na.npy;{cells}\n")
+    assert scan(folder)[0][0]["N"] == value

@@ -2,23 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import BinaryIO
 
 from bec_ray.core.errors import InputError
 from bec_ray.files.formats.contents import Contents, Limits
+from bec_ray.files.paths import File
 
-File = str | Path | BinaryIO
-Stamp = tuple[int, int]  # a file's size, and when it was written
-
-# What a folder is searched for. A file that is named is read whatever its extension.
-SUFFIXES = (
-    *(".fits", ".fit", ".fts", ".tif", ".tiff", ".png", ".pgm", ".bmp", ".jpg", ".jpeg"),
-    *(".sif", ".spe", ".ibw", ".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf", ".parquet", ".json"),
-    *(".csv", ".tsv", ".asc", ".dat", ".txt", ".fits.gz", ".fit.gz", ".fts.gz"),
-)
 # How each begins. Its reader is imported when it is needed, since its library is slow to load.
 _FORMATS = (
     (rb"SIMPLE ", "FITS", "fits.read_fits"),
@@ -83,16 +74,3 @@ def open_file(
 
 def name_of(file: File) -> str:
     return str(file) if isinstance(file, str | Path) else "the file"
-
-
-def stem_of(path: Path) -> str:
-    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
-
-
-def stamp_of(file: File) -> Stamp | None:
-    """A value that changes when the file is written; None for a stream, or a missing file."""
-    if isinstance(file, str | Path):
-        with suppress(OSError):
-            status = Path(file).stat()
-            return status.st_size, status.st_mtime_ns
-    return None

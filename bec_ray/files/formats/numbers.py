@@ -10,6 +10,7 @@ GROUPED = re.compile(
     r"[-+]?[1-9]\d{0,2}(?P<mark>[,.' ’])\d{3}((?P=mark)\d{3}){0,2}((?!(?P=mark))[.,]\d+)?"
 )
 NUMBER = re.compile(f"{PLAIN}|{GROUPED.pattern}", re.IGNORECASE)
+MISSING = ["", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "#N/A", "n/a", "null", "NULL", "None"]
 MARKS = {"comma": ",", "point": "."}
 _SPACED = re.compile(r" (?<=\d )\d{3}")
 _ENOUGH = 50  # decimals of three places, none of them shorter, are then no chance

@@ -16,14 +16,13 @@ import pyarrow.csv
 
 from bec_ray.core.errors import InputError, LimitError
 from bec_ray.files.formats.contents import Contents, Limits, as_text
-from bec_ray.files.formats.numbers import NUMBER, PLAIN, find_marks, without_thousands
+from bec_ray.files.formats.numbers import MISSING, NUMBER, PLAIN, find_marks, without_thousands
 from bec_ray.files.formats.tables import is_text, starts_with_axis, table_contents
 
 _PLAIN = re.compile(PLAIN, re.IGNORECASE)
 _COMMENT = re.compile(r"%|#(?!N/A|[A-Z]+(/0)?[!?])")  # a spreadsheet's errors start with # too
 _NARROW_SPACE = re.compile(r"(?<=\d)[\xa0\u2009\u202f\ufffd](?=\d{3}(?!\d))")  # between thousands
 _SUMMARY = re.compile(r"(grand )?totals?|sum|mean|average|median|std|stdev|min|max", re.IGNORECASE)
-_MISSING = ["", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "#N/A", "n/a", "null", "NULL", "None"]
 _SAMPLE = 300  # lines from which the separator and the title's end are told
 _LONGEST_LINE = 2**23  # bytes
 _NO_NUMBERS = (
@@ -49,7 +48,7 @@ class _Dialect:
     def is_row(self, line: str, width: int) -> bool:
         """Whether a line is data, and not a title, a header or a footer."""
         cells, numbers = self.cells(line), self.numbers(line)
-        words = sum(cell not in _MISSING for cell in cells) - numbers
+        words = sum(cell not in MISSING for cell in cells) - numbers
         filled = numbers + sum(cell.lower() == "nan" for cell in cells)
         return filled > words and (filled > 1 or width == 1) and 2 * len(cells) > width
 
@@ -186,7 +185,7 @@ def _names(above: list[list[str]]) -> list[str]:
 
 def _ends_data(line: str, dialect: _Dialect) -> bool:
     """A spreadsheet's totals are no data. A row that was cut short is, so that it is reported."""
-    cells = [cell for cell in dialect.cells(line) if cell not in _MISSING]
+    cells = [cell for cell in dialect.cells(line) if cell not in MISSING]
     if cells and _SUMMARY.fullmatch(cells[0].rstrip(":.")):
         return False
     return 2 * dialect.numbers(line) > len(cells) or not cells
@@ -237,7 +236,7 @@ def _read_rows(lines: dict[int, str], dialect: _Dialect, width: int) -> pa.Table
         pyarrow.csv.ParseOptions(delimiter=separator),
         pyarrow.csv.ConvertOptions(
             decimal_point=mark,
-            null_values=[f"{space}{word}" for word in _MISSING for space in ("", " ")],
+            null_values=[f"{space}{word}" for word in MISSING for space in ("", " ")],
         ),
     )
     for column in filter(is_text, table.columns):
@@ -250,7 +249,7 @@ def _refuse_stray_text(lines: list[int], cells: list[str | None]) -> None:
     texts = [(cell or "").strip() for cell in cells]
     numeric = [bool(NUMBER.fullmatch(text)) for text in texts]
     if any(numeric):
-        odd = [row for row, text in enumerate(texts) if not numeric[row] and text not in _MISSING]
+        odd = [row for row, text in enumerate(texts) if not numeric[row] and text not in MISSING]
         row = odd[0] if odd else next((i for i, text in enumerate(texts) if "." in text), 0)
         raise InputError(
             f"line {lines[row]} holds {texts[row][:30]!r} where a number is needed. Write plain "
