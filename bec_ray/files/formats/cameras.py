@@ -51,7 +51,7 @@ def read_spe(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
     )
     dtype = np.dtype(_SPE_TYPES[kind])
     stride = rows * columns * dtype.itemsize
-    regions = [(rows, columns, stride)]
+    regions: list[tuple[int, ...]] = [(rows, columns, stride)]
     if version >= 3:
         stream.seek(footer)
         (frame,) = ElementTree.parse(stream).iterfind("{*}DataFormat/{*}DataBlock[@type='Frame']")
