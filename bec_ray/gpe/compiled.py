@@ -10,12 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
 from bec_ray.core.vectors import VECTOR_BYTES, aligned_zeros, whole_vectors
 from bec_ray.gpe.field import MEND_EVERY, Field
-from bec_ray.gpe.simd import FILTER, FORWARD, INVERSE, RADICES, butterflies, transpose, turn
+from bec_ray.gpe.simd import RADICES, advance
 
 
 def radices(length: int) -> list[int]:
@@ -50,7 +49,7 @@ def split_steps(
         psi, floor, coupling, dt = (array[index] for array in arrays)
         filters = (np.exp(-1j * float(dt[0, 0]) * np.outer(moves, e)) / len(e) for e in energies)
         strips = _strips(psi.real, psi.imag), _strips(*[np.zeros_like(floor).T] * 2)
-        side = _run(
+        side = advance(
             strips,
             (_strips(floor), _strips(floor.T)),
             passes,
@@ -59,6 +58,7 @@ def split_steps(
             coupling[0, 0],
             (rests * dt[0, 0] / (2 * np.pi)).astype(real),
             steps,
+            MEND_EVERY,
         )
         target = end[index].T if side else end[index]
         lines = strips[side].transpose(2, 1, 0, 3).reshape(2, -1, len(strips[side]) * lanes)
@@ -86,68 +86,3 @@ def _strips(*parts: np.ndarray) -> np.ndarray:
     strips = aligned_zeros((width // lanes, height, len(parts), lanes), dtype)
     strips[:] = padded.reshape(len(parts), height, -1, lanes).transpose(2, 1, 0, 3)
     return strips
-
-
-@njit(nogil=True, cache=True, _nrt=False)
-def _filter(strip: np.ndarray, passes: np.ndarray, roots: np.ndarray, factors: np.ndarray) -> None:
-    """Transform each line of a strip, multiply its waves by `factors`, and transform it back."""
-    last, blocks, length = len(passes) - 1, 1, len(roots) // 2
-    for level in range(2 * last + 1):
-        radix = passes[last - abs(level - last)]
-        mode = FORWARD if level < last else FILTER if level == last else INVERSE
-        if mode == INVERSE:
-            blocks //= radix
-        table = factors if mode == FILTER else roots
-        butterflies(strip, table, blocks, length // (blocks * radix), radix, mode)
-        if mode == FORWARD:
-            blocks *= radix
-
-
-@njit(nogil=True, cache=True, _nrt=False, fastmath={"reassoc", "contract"})
-def _norm(values: np.ndarray) -> float:
-    total = 0.0
-    for value in values.flat:
-        total += float(value) * float(value)
-    return total
-
-
-_Pair = tuple[np.ndarray, ...]  # for the lines along y, and for those along x
-
-
-@njit(nogil=True, cache=True, _nrt=False)
-def _run(
-    strips: _Pair,
-    traps: _Pair,
-    passes: _Pair,
-    roots: _Pair,
-    filters: _Pair,
-    coupling: float,
-    times: np.ndarray,
-    steps: int,
-) -> int:
-    """Advance `strips[0]`, and return which of the two holds the result."""
-    stages, lanes = steps * len(times), strips[0].shape[3]
-    norm = _norm(strips[0])
-    for stage in range(-1, stages + 1):
-        side = (stage + 1) % 2
-        source, target, factors = strips[side], strips[1 - side], filters[side]
-        if stage % MEND_EVERY == 0 and norm > 0:
-            gain, values = math.sqrt(norm / _norm(source)), source.flat
-            for index in range(source.size):
-                values[index] *= gain
-        before = stage % len(times) if 0 < stage < stages else len(times)
-        after = (stage + 1) % len(times) if 0 < stage + 1 < stages else len(times)
-        for index in range(len(source)):
-            strip, trap = source[index], traps[side][index]
-            if stage >= 0:
-                _filter(strip, passes[side], roots[side], factors[before])
-            if stage == stages:
-                continue
-            if stage >= 0:
-                time = times[stage % len(times)]
-                for point in range(len(strip)):
-                    turn(strip, trap, point, coupling, time)
-            _filter(strip, passes[side], roots[side], factors[after])
-            for other in range(len(target)):
-                transpose(strip, target[other], other * lanes, index * lanes)
-    return (stages + 1) % 2

@@ -1,7 +1,8 @@
-"""The pieces of a split step, generated for the host's vector registers.
+"""Split steps, generated for the host's vector registers.
 
 A strip is real, (points, 2, lanes): the real and imaginary parts of as many of the grid's lines as
-a vector holds. Every lane takes the same transform, so no butterfly needs a shuffle.
+a vector holds. Every lane takes the same transform, so no butterfly needs a shuffle. The kernels
+share this file with their generators, since numba renews its cache only when their own file changes.
 """
 
 import cmath
@@ -10,8 +11,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -127,7 +129,7 @@ def _arrays(context: Any, builder: Any, signature: Any, values: Any) -> list[_Me
 
 
 @intrinsic
-def butterflies(
+def _butterflies(
     _: Any, strip: Any, table: Any, blocks: Any, stride: Any, radix: Any, mode: Any
 ) -> Any:
     """One pass of a transform in place, over `blocks` of radix × stride points.
@@ -172,7 +174,7 @@ def butterflies(
 
 
 @intrinsic
-def turn(_: Any, strip: Any, trap: Any, point: Any, coupling: Any, time: Any) -> Any:
+def _turn(_: Any, strip: Any, trap: Any, point: Any, coupling: Any, time: Any) -> Any:
     """Multiply one point by exp(−2πi time (trap + coupling |ψ|²)). `trap` is (points, lanes)."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -198,7 +200,7 @@ def turn(_: Any, strip: Any, trap: Any, point: Any, coupling: Any, time: Any) ->
 
 
 @intrinsic
-def transpose(_: Any, source: Any, target: Any, start: Any, end: Any) -> Any:
+def _transpose(_: Any, source: Any, target: Any, start: Any, end: Any) -> Any:
     """Copy the square at the point `start` of one strip to `end` of another, transposed."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -219,3 +221,69 @@ def transpose(_: Any, source: Any, target: Any, start: Any, end: Any) -> Any:
             new[index] = row
 
     return types.void(source, target, types.intp, types.intp), generate
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def _filter(strip: np.ndarray, passes: np.ndarray, roots: np.ndarray, factors: np.ndarray) -> None:
+    """Transform each line of a strip, multiply its waves by `factors`, and transform it back."""
+    last, blocks, length = len(passes) - 1, 1, len(roots) // 2
+    for level in range(2 * last + 1):
+        radix = passes[last - abs(level - last)]
+        mode = FORWARD if level < last else FILTER if level == last else INVERSE
+        if mode == INVERSE:
+            blocks //= radix
+        table = factors if mode == FILTER else roots
+        _butterflies(strip, table, blocks, length // (blocks * radix), radix, mode)
+        if mode == FORWARD:
+            blocks *= radix
+
+
+@njit(nogil=True, cache=True, _nrt=False, fastmath={"reassoc", "contract"})
+def _norm(values: np.ndarray) -> float:
+    total = 0.0
+    for value in values.flat:
+        total += float(value) * float(value)
+    return total
+
+
+_Pair = tuple[np.ndarray, ...]  # for the lines along y, and for those along x
+
+
+@njit(nogil=True, cache=True, _nrt=False)
+def advance(
+    strips: _Pair,
+    traps: _Pair,
+    passes: _Pair,
+    roots: _Pair,
+    filters: _Pair,
+    coupling: float,
+    times: np.ndarray,
+    steps: int,
+    mend_every: int,
+) -> int:
+    """Advance `strips[0]`, and return which of the two holds the result."""
+    stages, lanes = steps * len(times), strips[0].shape[3]
+    norm = _norm(strips[0])
+    for stage in range(-1, stages + 1):
+        side = (stage + 1) % 2
+        source, target, factors = strips[side], strips[1 - side], filters[side]
+        if stage % mend_every == 0 and norm > 0:
+            gain, values = math.sqrt(norm / _norm(source)), source.flat
+            for index in range(source.size):
+                values[index] *= gain
+        before = stage % len(times) if 0 < stage < stages else len(times)
+        after = (stage + 1) % len(times) if 0 < stage + 1 < stages else len(times)
+        for index in range(len(source)):
+            strip, trap = source[index], traps[side][index]
+            if stage >= 0:
+                _filter(strip, passes[side], roots[side], factors[before])
+            if stage == stages:
+                continue
+            if stage >= 0:
+                time = times[stage % len(times)]
+                for point in range(len(strip)):
+                    _turn(strip, trap, point, coupling, time)
+            _filter(strip, passes[side], roots[side], factors[after])
+            for other in range(len(target)):
+                _transpose(strip, target[other], other * lanes, index * lanes)
+    return (stages + 1) % 2
