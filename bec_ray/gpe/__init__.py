@@ -7,12 +7,11 @@ A parameter is a number, or a tensor with one value for each field of the batch.
 
 from bec_ray.gpe.condensate import Condensate
 from bec_ray.gpe.dynamics import cool, evolve
-from bec_ray.gpe.excitations import add_phonons, imprint
 from bec_ray.gpe.field import Field, grid
 from bec_ray.gpe.flight import fly
 from bec_ray.gpe.observables import angular_momentum, chemical_potential, energy
 from bec_ray.gpe.potentials import box, harmonic, obstacle, ring
-from bec_ray.gpe.stationary import ground_state, relax, thomas_fermi
+from bec_ray.gpe.states import add_phonons, ground_state, imprint, relax, thomas_fermi
 
 __all__ = [
     "Condensate",

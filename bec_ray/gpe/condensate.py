@@ -13,12 +13,11 @@ from bec_ray.core.errors import InputError, LimitError, check_number
 from bec_ray.core.experiment import Experiment
 from bec_ray.core.units import BOLTZMANN, HBAR
 from bec_ray.gpe.dynamics import evolve
-from bec_ray.gpe.excitations import add_phonons, imprint
 from bec_ray.gpe.field import Field, Value, grid, squared
 from bec_ray.gpe.flight import exposure, fly
 from bec_ray.gpe.observables import chemical_potential, energy
 from bec_ray.gpe.potentials import box, harmonic, ring
-from bec_ray.gpe.stationary import ground_state
+from bec_ray.gpe.states import add_phonons, ground_state, imprint
 
 MOST_POINTS = 2048  # along a side
 _HZ_PER_NK = 1e-9 * BOLTZMANN / (2 * math.pi * HBAR)

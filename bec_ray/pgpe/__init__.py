@@ -4,7 +4,6 @@ Lengths are in x₀ = √(ħ/mω), times in 1/ω and energies in ħω. The field
 """
 
 from bec_ray.pgpe.basis import mode_energies, mode_mask, render, render_slopes
-from bec_ray.pgpe.coupling import PAPER_C_NL, lab_coupling
 from bec_ray.pgpe.dynamics import PERIOD, evolve
 from bec_ray.pgpe.observables import (
     Summary,
@@ -16,10 +15,15 @@ from bec_ray.pgpe.observables import (
     temperature,
     top_occupation,
 )
-from bec_ray.pgpe.simulation import SimulationConfig, simulate_task
+from bec_ray.pgpe.simulation import PAPER_C_NL, SimulationConfig, lab_coupling, simulate_task
 from bec_ray.pgpe.snapshots import Snapshot, read_ensemble, read_snapshots
-from bec_ray.pgpe.states import GroundState, ground_state, perturbed_state
-from bec_ray.pgpe.thermal import choose_cutoff, sample_trajectories
+from bec_ray.pgpe.states import (
+    GroundState,
+    choose_cutoff,
+    ground_state,
+    perturbed_state,
+    sample_trajectories,
+)
 
 __all__ = [
     "PAPER_C_NL",

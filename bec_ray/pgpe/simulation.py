@@ -9,12 +9,41 @@ import pyarrow as pa
 
 from bec_ray.core.config import Config
 from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.experiment import Experiment, Gas, Trap
 from bec_ray.pgpe.basis import check_e_cut
-from bec_ray.pgpe.coupling import PAPER_ATOMS, PAPER_C_NL, PAPER_TRAP_HZ, lab_coupling
 from bec_ray.pgpe.dynamics import check_tolerance
 from bec_ray.pgpe.snapshots import Snapshot, to_table
-from bec_ray.pgpe.states import perturbed_state
-from bec_ray.pgpe.thermal import check_above_ground, choose_cutoff, sample_trajectories
+from bec_ray.pgpe.states import (
+    check_above_ground,
+    choose_cutoff,
+    perturbed_state,
+    sample_trajectories,
+)
+
+# The paper's gas. Its Eq. 16 puts the 3D coupling into 2D, and is used for this preset alone.
+PAPER_C_NL = 980.37993
+PAPER_ATOMS = 15_000
+PAPER_TRAP_HZ = 100.0
+
+
+def lab_coupling(
+    *,
+    atoms: float,
+    axial_hz: float,
+    species: str = "Rb87",
+    scattering_length_a0: float | None = None,
+) -> float:
+    """C_nl = √(8π) N a / l_z of a pancake trap, with l_z = √(ħ/mω_z).
+
+    The radial frequency sets the units of length and time, and does not enter. The scattering
+    length a is in Bohr radii; by default it is the species' own at low magnetic field.
+
+    >>> round(lab_coupling(atoms=15_000, axial_hz=2000, scattering_length_a0=106))
+    1749
+    """
+    gas = Gas(species, check_number("atoms", atoms, above=0), scattering_length_a0 or None)
+    trap = Trap(axial_hz=check_number("axial_hz", axial_hz, above=0))
+    return 0.0 if scattering_length_a0 == 0 else atoms * Experiment(trap, gas).coupling
 
 
 @dataclass(frozen=True)
