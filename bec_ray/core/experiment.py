@@ -127,7 +127,9 @@ class Experiment(Config):
         if self.trap.axial_hz is None:
             raise InputError("The interaction needs axial_hz, the trap's axial frequency.")
         if length_a0 is None:
-            raise InputError(f"The interaction of {self.gas.species} needs scattering_length_a0.")
+            raise InputError(
+                f"A magnetic field tunes {self.gas.species}: give scattering_length_a0."
+            )
         axial_length = math.sqrt(HBAR / (species.mass_kg * 2 * math.pi * self.trap.axial_hz))
         return math.sqrt(8 * math.pi) * length_a0 * BOHR_RADIUS / axial_length
 

@@ -1,4 +1,4 @@
-"""Vector registers: their width, arrays that suit them, and what numba's intrinsics write code with."""
+"""Vector registers: their width, arrays that suit them, and their code in numba's intrinsics."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -107,7 +107,7 @@ class Memory:
 def cases(
     builder: Any, selectors: Sequence[Any], *choices: Sequence[int]
 ) -> Iterator[tuple[int, ...]]:
-    """Each combination of the `choices`, which are below 256, for the loop's body to write code for.
+    """Each combination of the `choices`, all below 256, for the loop's body to write code for.
 
     That code runs where the `selectors` have those values, so it can be unrolled for them.
     """
