@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from bec_ray.inference.encode import encode as encode
     from bec_ray.inference.infer import infer as infer
     from bec_ray.inference.result import Inference as Inference
+    from bec_ray.phase.batch import reconstruct_files as reconstruct_files
     from bec_ray.phase.reconstruct import reconstruct as reconstruct
     from bec_ray.phase.result import Reconstruction as Reconstruction
 
@@ -36,6 +37,7 @@ _HOMES = {
     "read_image": "files.readers",
     "read_shot": "files.readers",
     "reconstruct": "phase.reconstruct",
+    "reconstruct_files": "phase.batch",
 }
 _PACKAGES = ("gpe", "pgpe", "sine_gordon")
 __all__ = [*_HOMES, *_PACKAGES]

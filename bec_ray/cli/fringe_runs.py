@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bec_ray.cli.batches import Printer, run_or_watch, writing_to
+from bec_ray.cli.batches import Printer
 from bec_ray.cli.progress import complain, say
 from bec_ray.core.datasets import check_destination, write_dataset
 from bec_ray.core.errors import InputError, check_number
 from bec_ray.core.staging import refuse_outputs, staged_together
 from bec_ray.core.tables import printable, write_csv
-from bec_ray.files.runner import Runner
-from bec_ray.files.sources import find_sources
-from bec_ray.files.watch import Watcher
+from bec_ray.files.runner import Batch
 from bec_ray.imaging.lab import Lab
 from bec_ray.plots.fringes import plot_fits, shots_to_show
 from bec_ray.plots.style import save_figure
@@ -54,12 +52,15 @@ def run_fringes(
             save_figure(plot_fits(fitted.fringes, shown), drafts / figure.name)
         say([fitted.fringes.summary(), f"Wrote {dataset}, {sheet} and {figure}."])
 
-    step, printer = ReadPicture(lab, transpose), Printer()
-    with writing_to(out, inputs), FringeFits(step, lab.object_pixel_um, origin, store) as fits:
+    step = ReadPicture(lab, transpose)
+    with (
+        FringeFits(step, lab.object_pixel_um, origin, store) as fits,
+        Printer("Fitting") as printer,
+        Batch(inputs, lab, out, watch, printer) as batch,
+    ):
         check_destination(dataset, overwrite)
         refuse_outputs(inputs, [sheet, figure], overwrite)
-        found = None if watch else find_sources(inputs, lab, out)
-        run_or_watch(Runner(step, fits, printer), Watcher(inputs, lab, out), found, "Fitting")
+        batch.run(step, fits)
     if skipped := printer.totals["failed"] + len(misfits):
         complain([f"files skipped: {skipped}."])
     return 2 if skipped else 0

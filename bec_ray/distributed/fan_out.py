@@ -1,8 +1,11 @@
 """Numbered tasks, spread over a pool of Ray actors."""
 
+import math
+import pickle
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +17,7 @@ from bec_ray.core.machine import reuse_memory
 from bec_ray.core.progress import Progress
 from bec_ray.core.staging import STAGE_PREFIX, needing_space
 from bec_ray.distributed.start import ray_requested, ray_session
+from bec_ray.files.pool import Work, in_processes
 
 if TYPE_CHECKING:
     import ray.data
@@ -79,6 +83,41 @@ def count_actors(actors: int | None, resource: str = "CPU") -> int:
             "Ask for fewer actors, or join a larger cluster with --address."
         )
     return actors
+
+
+def map_tasks(
+    work: Work,
+    tasks: Sequence[Any],
+    *,
+    ray: bool | None = None,
+    actors: int | None = None,
+    address: str | None = None,
+) -> Generator[Any]:
+    """Yield what `work` gives for each of a batch's tasks, in order.
+
+    Ray is used only when asked for: on one machine a pool does the same, and starts sooner. On a
+    cluster of several nodes, the shots and the output must be on storage that they share.
+    """
+    check_integer("actors", 1 if actors is None else actors, at_least=1)
+    if address and ray is False:
+        raise InputError("--address needs Ray. Remove it, or --no-ray.")
+    if not (ray_requested(actors, address) if ray is None else ray):
+        yield from in_processes(work, tasks, actors)
+        return
+    with ray_session(address, cpus=actors):
+        actors = count_actors(actors)
+        # Every task costs the one driver some time, so more actors need longer tasks.
+        # Each actor still gets several, so that all end together.
+        size = min(max(8, actors), math.ceil(len(tasks) / (4 * actors)))
+        groups = [tasks[first : first + size] for first in range(0, len(tasks), size)]
+        task = partial(_run_group, work, groups)
+        for row in fan_out(task, len(groups), actors=actors).iter_rows():
+            yield from pickle.loads(row["outcomes"])
+
+
+def _run_group(work: Work, groups: list[Sequence[Any]], number: int) -> pa.Table:
+    # Scan variables differ from shot to shot, so outcomes fit no one schema.
+    return pa.table({"outcomes": [pickle.dumps(list(map(work, groups[number])))]})
 
 
 def generate_dataset(

@@ -1,19 +1,24 @@
 """The one batch runner: a step for each shot, in any process, and then one over the ensemble."""
 
+import logging
 import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, Protocol, Self
 
 from bec_ray.core.errors import BadShotError, BecRayError, InputError
-from bec_ray.core.progress import Progress
+from bec_ray.core.staging import check_output_folder, locked_folder
 from bec_ray.core.tables import printable
 from bec_ray.files.folders import Source
+from bec_ray.files.pool import in_processes
 from bec_ray.files.readers import Shot
 from bec_ray.files.record import Action, ConflictError, Failure, Known, Record, Task
+from bec_ray.files.sources import Found, find_sources
 from bec_ray.files.watch import Watcher
+from bec_ray.imaging.lab import Lab
 
 # Applies a function to tasks and yields the outcomes in order: here, in a pool or on Ray.
 Mapper = Callable[[Callable[[Task], Any], Sequence[Task]], Generator[Any]]
@@ -50,8 +55,21 @@ class Outcome[Value]:
     conflict: bool = False  # it has a result already, so the failure is this run's alone
 
 
-def in_this_process(work: Callable[[Task], Any], tasks: Sequence[Task]) -> Generator[Any]:
-    yield from map(work, tasks)
+class Listener:
+    """Hears what a batch does. This one logs it, and a subclass may print it or act on it."""
+
+    def note(self, line: str) -> None:
+        logging.getLogger("bec_ray").info(line)
+
+    def complain(self, line: str) -> None:
+        logging.getLogger("bec_ray").warning(line)
+
+    def progress(self, done: int, total: int) -> None:
+        """Called before a batch's first shot and after each, and never by a watch."""
+
+    def shot(self, outcome: Outcome[Any]) -> None:
+        if outcome.failure:
+            self.complain(outcome.failure.reason)
 
 
 def attempt[Value](step: Step[Value], overwrite: bool, task: Task) -> Outcome[Value]:
@@ -72,94 +90,102 @@ def attempt[Value](step: Step[Value], overwrite: bool, task: Task) -> Outcome[Va
         return Outcome(failure=failure, conflict=isinstance(error, ConflictError))
 
 
-class Runner[Value]:
-    """Takes shots through `step` into `ensemble`, and tells `report` of each as it ends."""
+@dataclass
+class Batch:
+    """The shots in `inputs`, or with `watch` also those that come until Ctrl-C.
 
-    def __init__(
-        self,
-        step: Step[Value],
-        ensemble: Ensemble[Value],
-        report: Callable[[Outcome[Value]], None] = lambda _: None,
-        *,
-        overwrite: bool = False,
-        mapper: Mapper = in_this_process,
+    As a context, it keeps other runs out of the folder `out`.
+    """
+
+    inputs: Sequence[Path]
+    lab: Lab
+    out: Path
+    watch: bool = False
+    listener: Listener = field(default_factory=Listener)
+    mapper: Mapper = in_processes
+    find: Callable[[Sequence[Path], Lab, Path], Found] = find_sources
+
+    def __enter__(self) -> Self:
+        check_output_folder(self.inputs, self.out)
+        self.found = Found([], []) if self.watch else self.find(self.inputs, self.lab, self.out)
+        self._lock = locked_folder(self.out)
+        self._lock.__enter__()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._lock.__exit__(*error)
+
+    def run[Value](
+        self, step: Step[Value], ensemble: Ensemble[Value], *, overwrite: bool = False
     ) -> None:
-        self._work, self._mapper = partial(attempt, step, overwrite), mapper
-        self._ensemble, self._record, self._report = ensemble, ensemble.record, report
+        """Take each shot through `step` into `ensemble`, and store that."""
+        self._work, self._ensemble = partial(attempt, step, overwrite), ensemble
         self._unstored, self._due, self._complaint = False, 0.0, ""
-
-    def run(
-        self,
-        sources: Sequence[Source],
-        progress: Progress | None = None,
-        left_by: Watcher | None = None,
-    ) -> None:
-        """Do a batch, after the shots that a watch of the same files took and did not finish."""
+        watcher = Watcher(self.inputs, self.lab, self.out)
+        if self.watch:
+            self._watch(watcher)
+            return
+        for line in self.found.notes:
+            self.listener.note(line)
         try:
-            for ready in left_by.leftovers() if left_by else ():
+            for ready in watcher.leftovers():  # which an earlier watch took, and did not finish
                 self._do(ready, watched=True)
-            self._do(sources, watched=False, progress=progress)
+            self._do(self.found.sources, watched=False)
         except BaseException:
-            if self._ensemble.resumable:
+            if ensemble.resumable:
                 with suppress(OSError, BecRayError):  # the first error is the one to report
-                    self._ensemble.store()
+                    ensemble.store()
             raise
-        self._ensemble.store()
+        ensemble.store()
 
-    def watch(
-        self, watcher: Watcher, begun: Callable[[], None], complain: Callable[[str], None]
-    ) -> None:
-        """Do each shot as it comes, until Ctrl-C. Output that cannot be stored is tried again."""
-        with suppress(KeyboardInterrupt), closing(watcher.arrivals(begun)) as arrivals:
+    def _watch(self, watcher: Watcher) -> None:
+        """Output that cannot be stored is tried again."""
+        record, note = self._ensemble.record, self.listener.note
+        with suppress(KeyboardInterrupt), closing(watcher.arrivals(note)) as arrivals:
             for ready in arrivals:
                 self._do(ready, watched=True)
-                if watcher.logs_changed():
-                    self._revise(watcher)
+                for name, known in list(record.shots.items()) if watcher.logs_changed() else ():
+                    if known.source and record.revise(name, watcher.layout.logged(known.source)):
+                        self._unstored = True
                 if self._unstored and (ready or time.monotonic() > self._due):
-                    self._try_to_store(complain)
+                    self._try_to_store()
         if self._unstored or self._ensemble.resumable:
             self._ensemble.store()
+        if watcher.unfinished:
+            note(f"Files taken but not yet done: {watcher.unfinished}. The next run does them.")
 
-    def _do(
-        self, sources: Sequence[Source], watched: bool, progress: Progress | None = None
-    ) -> None:
+    def _do(self, sources: Sequence[Source], watched: bool) -> None:
         if not sources:
             return
-        tasks = self._record.plan(sources, watched)
-        with closing(self._mapper(self._work, tasks)) as outcomes:
+        record = self._ensemble.record
+        tasks = record.plan(sources, watched)
+        progress = (lambda *_: None) if watched else self.listener.progress
+        progress(0, len(tasks))
+        with closing(self.mapper(self._work, tasks)) as outcomes:
             for done, (task, outcome) in enumerate(zip(tasks, outcomes, strict=True), start=1):
-                self._take(task, outcome)
-                if progress:
-                    progress(done, len(tasks))
+                self._unstored = True
+                if outcome.known and outcome.value is not None:
+                    known = replace(outcome.known, source=task.source)
+                    record.succeed(known, outcome.action, watched)
+                    self._ensemble.add(known, outcome.value)
+                elif outcome.failure and not outcome.conflict:
+                    record.fail(outcome.failure, watched)
+                self.listener.shot(outcome)
+                progress(done, len(tasks))
                 # So that even a run that is killed leaves its tables.
                 if self._ensemble.resumable and done < len(tasks) and time.monotonic() > self._due:
-                    self._try_to_store(lambda _: None)
+                    self._try_to_store()
 
-    def _take(self, task: Task, outcome: Outcome[Value]) -> None:
-        self._unstored = True
-        if outcome.known and outcome.value is not None:
-            known = replace(outcome.known, source=task.source)
-            self._record.succeed(known, outcome.action, task.watched)
-            self._ensemble.add(known, outcome.value)
-        elif outcome.failure and not outcome.conflict:
-            self._record.fail(outcome.failure, task.watched)
-        self._report(outcome)
-
-    def _revise(self, watcher: Watcher) -> None:
-        for name, known in list(self._record.shots.items()):
-            if known.source and self._record.revise(name, watcher.layout.logged(known.source)):
-                self._unstored = True
-
-    def _try_to_store(self, complain: Callable[[str], None]) -> None:
+    def _try_to_store(self) -> None:
         start = time.monotonic()
         try:
             self._ensemble.store()
             self._unstored, self._complaint = False, ""
         except (OSError, BecRayError) as error:
             self._unstored = isinstance(error, OSError)  # any other needs more shots to go away
-            if str(error) != self._complaint:
-                complain(str(error))
-                self._complaint = str(error)
+            if self.watch and str(error) != self._complaint:  # a batch reports it at its end
+                self.listener.complain(str(error))
+            self._complaint = str(error)
         # Storing takes at most 0.3% of a long batch, and is soon tried again if it was held up.
         took, held = time.monotonic() - start, bool(self._complaint)
         self._due = start + max(_RETRY_S, took * (10 if held else 300))

@@ -39,23 +39,21 @@ class Watcher:
         """How many copies are still waiting."""
         return len(stored_versions(self._spool))
 
-    def passed_over(self) -> list[str]:
-        """Notes on what the folders hold now, and the watch will not read."""
-        return passed_over(self._search()[1])
-
     def logs_changed(self) -> bool:
         changed, self._logs_changed = self._logs_changed, False
         return changed
 
-    def arrivals(self, begun: Callable[[], None]) -> Generator[list[Source]]:
+    def arrivals(self, note: Callable[[str], None]) -> Generator[list[Source]]:
         """Yield the shots that have become whole, for ever, and [] while there are none.
 
-        Once `begun` has been called, no shot is missed.
+        Once `note` has been told that the watch is on, no shot is missed.
         """
+        for line in passed_over(self._search()[1]):
+            note(line)
         self._resume()
         try:
             with polling(self.inputs, self._spool, self._lab.recursive, self._without) as receive:
-                begun()
+                note(f"Watching {', '.join(map(str, self.inputs))}. Ctrl-C stops.")
                 while True:
                     for version in receive(POLL_S if self._waiting else 0.5):
                         self._receive(version)

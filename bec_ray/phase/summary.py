@@ -66,6 +66,7 @@ class Summary:
     def __init__(self, out: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
         """Refuses, before any work, to replace tables that no batch wrote."""
         self._out = out
+        self.shots = pa.table({name: [] for name in _COLUMNS})  # as it was last stored
         self._entries: dict[str, Entry | None] = {}  # None for somebody else's file
         first = not (out / _RECORD).exists()
         self.record = Record(out / _RECORD, lambda name: Reconstruction.load(self._npz(name)).image)
@@ -100,7 +101,7 @@ class Summary:
         )
         scans = [shot.variables for shot in known] + [failure.variables for failure in failures]
         variables = columns_of(scans, [*shots, *vortices.column_names])
-        tables = {_SHOTS: pa.table(shots | variables)}
+        self.shots = pa.table(shots | variables)
 
         if len(variables) > _MOST_REPEATED:
             variables = {k: v for k, v in variables.items() if len(v[: len(known)].unique()) > 1}
@@ -110,11 +111,10 @@ class Summary:
         columns |= dict(zip(vortices.column_names, vortices.columns, strict=True))
         columns["charge_relative"] = pa.repeat("within this shot", len(owner))
         columns |= {name: column.take(owner) for name, column in variables.items()}
-        tables[_VORTICES] = pa.table(columns)
         self.record.save()
         with staged_together(self._out) as drafts:
-            for name, table in tables.items():
-                write_csv(table, drafts / name)
+            write_csv(self.shots, drafts / _SHOTS)
+            write_csv(pa.table(columns), drafts / _VORTICES)
 
     def _npz(self, name: str) -> Path:
         return self._out / f"{name}.npz"

@@ -18,7 +18,7 @@ from bec_ray.cli import build_app
 from bec_ray.core.datasets import new_dataset, write_dataset, write_part
 from bec_ray.core.staging import locked_folder
 from bec_ray.core.units import oscillator_length_um
-from bec_ray.distributed import batches as placing
+from bec_ray.distributed import fan_out as placing
 from bec_ray.pgpe.snapshots import KIND, to_table
 from bec_ray.phase.scores import fidelity
 from bec_ray.phase.summary import Summary
@@ -190,11 +190,16 @@ def test_flags_that_would_be_ignored_are_refused(shots, tmp_path, flags, message
 
 def test_ray_is_used_only_when_asked_for(monkeypatch):
     def place(**asked):
-        return next(placing.map_tasks(None, range(10**5), **asked))
+        try:
+            return next(placing.map_tasks(None, range(10**5), **asked))
+        except ConnectionError:
+            return "ray"
 
-    monkeypatch.setattr(placing, "cpu_count", lambda: 8)
-    monkeypatch.setattr(placing, "_on_ray", lambda *_: ["ray"])
-    monkeypatch.setattr(placing, "_in_a_pool", lambda *_: ["pool"])
+    def no_cluster(*_, **__):
+        raise ConnectionError
+
+    monkeypatch.setattr(placing, "ray_session", no_cluster)
+    monkeypatch.setattr(placing, "in_processes", lambda *_: ["pool"])
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
     assert place() == place(ray=False, actors=2) == "pool"
     assert place(ray=True) == place(actors=2) == place(address="auto") == "ray"

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import tifffile
 
-from bec_ray import InputError, Reconstruction
+from bec_ray import InputError, Reconstruction, reconstruct_files
 from bec_ray import sine_gordon as sg
 from bec_ray.cli import build_app
 from bec_ray.core.staging import locked_folder
@@ -72,8 +72,8 @@ def watching(monkeypatch, words, **options):
     """Run a watch in the background for the block, and end it as Ctrl-C does."""
     stop, started, arrivals = threading.Event(), threading.Event(), watch.Watcher.arrivals
 
-    def interruptible(self, begun):
-        for ready in (each := arrivals(self, begun)):
+    def interruptible(self, note):
+        for ready in (each := arrivals(self, note)):
             started.set()
             if stop.is_set():
                 each.throw(KeyboardInterrupt)
@@ -135,6 +135,18 @@ def test_failures_stay_listed_until_their_shots_succeed():
     assert run("d0 --stack") == 2 and run("d0") == 2 and run("d0 d1 --stack --seed 1") == 2
     failed = [line["file"] for line in lines() if line["verdict"] == "failed"]
     assert failed == ["bad.npy"] and sum(line["file"] == "stack.npy" for line in lines()) == 2
+
+
+def test_python_runs_the_batch_that_the_command_resumes(caplog):
+    np.save("d0/hold_5ms.npy", IMAGES[:2])
+    Path("d0/bad.npy").write_text("x")
+    table = reconstruct_files("d0", "out", pixel_x0=0.1, stack=True, seed=3, pictures=False)
+    assert table["hold_ms"].to_pylist() == [5, 5, None] and "bad.npy" in caplog.text
+    assert table["verdict"].to_pylist() == [line["verdict"] for line in lines()]
+    Path("d0/bad.npy").unlink()
+    assert run("d0 --stack --seed 3") == 0 and run("d0 --stack") == 2
+    with pytest.raises(InputError, match="pixel_x0"):
+        reconstruct_files("d0", "out", pixel_xo=0.1)
 
 
 def test_a_changed_file_replaces_its_result_only_when_asked():

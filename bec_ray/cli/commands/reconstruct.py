@@ -87,46 +87,24 @@ def reconstruct(
     A second run into the same folder keeps the finished shots and does the rest.
     """
     lab = options.lab_from(config, locals())
-    from dataclasses import replace
     from functools import partial
 
-    from bec_ray.cli.batches import MOST_LINES, Printer, run_or_watch, writing_to
+    from bec_ray.cli.batches import Printer
     from bec_ray.cli.progress import say
     from bec_ray.core.errors import InputError
-    from bec_ray.core.staging import check_output_folder
-    from bec_ray.distributed.batches import map_tasks
-    from bec_ray.files.runner import Runner
-    from bec_ray.files.watch import Watcher
-    from bec_ray.phase.batch import ReconstructShot, find_shots
-    from bec_ray.phase.benchmark import PIXEL_X0
+    from bec_ray.distributed.fan_out import map_tasks
+    from bec_ray.phase.batch import reconstruct_files
     from bec_ray.phase.result import CHARGE_NOTE
-    from bec_ray.phase.settings import ReconstructionConfig
-    from bec_ray.phase.summary import SIMULATED, Entry, Summary
+    from bec_ray.phase.summary import Entry
 
     if watch and (ray or address or actors is not None):
         raise InputError("--watch works on this machine. Remove --ray, --actors and --address.")
-    check_output_folder(inputs, out)
-    found = None if watch else find_shots(inputs, lab, out)
-    shots = found.sources if found else []
-    simulated = [shot.files[0][0] == SIMULATED for shot in shots]
-    if shots and all(simulated) and lab.pixel_x0 is None and lab.object_pixel_um is None:
-        lab = replace(lab, pixel_x0=PIXEL_X0)
-    settings = ReconstructionConfig.for_lab(
-        lab, method=method, model=model and str(model.absolute()), colouring=colouring, seed=seed
-    )
-    settings.check_model()
-    if any(simulated) and (settings.pixel_x0 != PIXEL_X0 or settings.camera().psf_x0):
-        raise InputError(
-            f"A dataset is imaged at --pixel-x0 {PIXEL_X0} with no blur. Leave those settings out."
-        )
-    printer = Printer(None if len(shots) > MOST_LINES else Entry.describe, lambda e: e.verdict)
-    step = ReconstructShot(lab, settings, out.absolute(), overwrite, pictures)
     mapper = partial(map_tasks, ray=False if watch else ray, actors=actors, address=address)
-    with writing_to(out, inputs):
-        files = [*inputs, *(path for shot in shots for path in shot.paths)]
-        summary = Summary(out.absolute(), overwrite, files)
-        runner = Runner(step, summary, printer, overwrite=overwrite, mapper=mapper)
-        run_or_watch(runner, Watcher(inputs, lab, out), found, "Reconstructing")
+    with Printer("Reconstructing", Entry.describe, lambda entry: entry.verdict) as printer:
+        reconstruct_files(
+            inputs, out, lab, pictures=pictures, overwrite=overwrite, watch=watch, listener=printer,
+            processes=mapper, method=method, model=model, colouring=colouring, seed=seed,
+        )  # fmt: skip
     totals = printer.totals
     if totals["failed"] < totals.total():
         counts = ", ".join(f"{count} {verdict}" for verdict, count in totals.most_common())
