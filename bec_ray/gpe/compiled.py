@@ -25,7 +25,9 @@ from torch import Tensor
 from bec_ray.core.vectors import VECTOR_BYTES, Memory, Vector, aligned_zeros, cases, whole_vectors
 from bec_ray.gpe.field import MEND_EVERY, Field
 
-RADICES = (16, 8, 4, 2, 3, 5)
+# Larger butterflies save passes with the 32 registers of AVX-512, and spill from the 16 of AVX2.
+RADICES = (16, 8, 4, 2, 3, 5) if VECTOR_BYTES == 64 else (4, 2, 3, 5)
+_TOGETHER = 4  # points in one local step, whose series would otherwise wait on their own terms
 FORWARD, FILTER, INVERSE = range(3)
 
 
@@ -194,27 +196,30 @@ def _butterflies(
 
 @intrinsic
 def _turn(_: Any, strip: Any, trap: Any, point: Any, coupling: Any, time: Any) -> Any:
-    """Multiply one point by exp(−2πi time (trap + coupling |ψ|²)). `trap` is (points, lanes)."""
+    """Multiply _TOGETHER points by exp(−2πi time (trap + coupling |ψ|²)), from `point` on."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         data, floor = _Pairs.each(context, builder, signature, values)
-        point = values[2]
+        points = [builder.add(values[2], values[2].type(k)) for k in range(_TOGETHER)]
         coupling, time = (data.repeat(cgutils.alloca_once_value(builder, v)) for v in values[3:])
-        z, level = data[point], floor.load(floor.array.data, point)
-        turns = ((z.real * z.real + z.imag * z.imag) * coupling + level) * time
         name, kind = f"llvm.rint.v{data.lanes}f{8 * data.bytes}", data.vector
         rint = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
-        half = (Vector(builder, builder.call(rint, [turns.value])) - turns) * math.pi
-        square, series = half * half, []
+        halves = []
+        for point in points:
+            z, level = data[point], floor.load(floor.array.data, point)
+            turns = ((z.real * z.real + z.imag * z.imag) * coupling + level) * time
+            halves.append((Vector(builder, builder.call(rint, [turns.value])) - turns) * math.pi)
+        squares, series = [half * half for half in halves], []
         for odd in (0, 1):  # Taylor's series, to rounding for a half angle within ±π/2
             orders = range(11 if data.bytes == 8 else 7)
-            *terms, last = ((-1) ** n / math.factorial(2 * n + odd) for n in orders)
-            total = square * last + terms.pop()
+            *terms, second, last = ((-1) ** n / math.factorial(2 * n + odd) for n in orders)
+            totals = [square * last + second for square in squares]
             for term in reversed(terms):
-                total = total * square + term
-            series.append(total)
-        cosine, sine = series[0], series[1] * half
-        data[point] = z * _Complex(sine * sine * -2 + 1, sine * cosine * 2)
+                totals = [a * square + term for a, square in zip(totals, squares, strict=True)]
+            series.append(totals)
+        for point, half, cosine, ratio in zip(points, halves, *series, strict=True):
+            sine = ratio * half
+            data[point] *= _Complex(sine * sine * -2 + 1, sine * cosine * 2)
 
     return types.void(strip, trap, types.intp, strip.dtype, strip.dtype), generate
 
@@ -301,7 +306,7 @@ def _advance(
                 continue
             if stage >= 0:
                 time = times[stage % len(times)]
-                for point in range(len(strip)):
+                for point in range(0, len(strip), _TOGETHER):
                     _turn(strip, trap, point, coupling, time)
             _filter(strip, passes[side], roots[side], factors[after])
             for other in range(len(target)):

@@ -13,7 +13,7 @@ from bec_ray.core.errors import InputError, LimitError, check_number
 from bec_ray.core.experiment import Experiment
 from bec_ray.core.units import BOLTZMANN, HBAR
 from bec_ray.gpe.dynamics import evolve
-from bec_ray.gpe.field import Field, Value, grid, squared
+from bec_ray.gpe.field import Field, Value, as_tensor, grid, squared
 from bec_ray.gpe.flight import exposure, fly
 from bec_ray.gpe.observables import chemical_potential, energy
 from bec_ray.gpe.potentials import box, harmonic, ring
@@ -57,7 +57,7 @@ class Condensate:
         given = [kind for kind, size in shapes.items() if size and trap.kind in (None, kind)]
         if len(given) != 1 or atoms is None:
             raise InputError("A condensate needs atoms, and one of trap_hz, box_um and ring_um.")
-        first, second = torch.tensor(shapes[given[0]], dtype=torch.float64).expand(2).tolist()
+        first, second = as_tensor(shapes[given[0]]).expand(2).tolist()
         omega = _rate(experiment, check_number("rotation_hz", rotation_hz))
         if given == ["harmonic"]:
             if abs(rotation_hz) >= min(first, second):

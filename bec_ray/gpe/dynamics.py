@@ -14,9 +14,10 @@ Potential = Value | Callable[[float], Value] | Callable[[Tensor], Value]
 _Step = Callable[[Tensor], Tensor]
 
 # The shares of a step that go to the kinetic energy, and between them to the rest: Strang's, and
-# those of Blanes and Moan, J. Comput. Appl. Math. 142, 313 (2002), S₆.
-_A = (0.0792036964311957, 0.353172906049774, -0.0420650803577195)
-_B = (0.209515106613362, -0.143851773179818, 0.434336666566456)
+# the scheme ABA(10,6,4). Its error is of tenth order in the part that is linear in the local
+# energy, so it stays small where the grid's fast waves turn by several radians in a step.
+_A = (0.03809449742241219, 0.14529871611691375, 0.20762769572554125, 0.43590970365152616)
+_B = (0.09585888083707521, 0.20444615314299878, 0.2170703479789911, -0.01737538195906509)
 _SHARES = {2: ((0.5, 0.5), (1.0,)), 4: ((*_A, 1 - 2 * sum(_A), *_A[::-1]), (*_B, *_B[::-1]))}
 
 
@@ -41,7 +42,7 @@ def evolve(
     a float, or a tensor like `duration`. The noise is from torch's generator.
 
     By default `dt` is just short enough to be stable. The error falls as dt to the `order`, 2 or
-    4. A step of order 4 costs six of order 2, and allows neither damping nor rotation.
+    4. A step of order 4 costs eight of order 2, and allows neither damping nor rotation.
     """
     gamma = field.each("damping", damping, at_least=0)
     heat = gamma * field.each("temperature", temperature, at_least=0)

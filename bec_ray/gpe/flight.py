@@ -44,7 +44,8 @@ def fly(
     if steps is None:
         steps = 16 + math.ceil(4 * float((dose.abs() * field.density).max().detach()))
     # Each kick comes at the mean time of the interaction that it stands for, by Simpson's rule.
-    shares = torch.linspace(0, 1, 2 * check_integer("steps", steps, at_least=1) + 1).to(end)
+    count = 2 * check_integer("steps", steps, at_least=1) + 1
+    shares = torch.linspace(0, 1, count, dtype=end.dtype, device=end.device)
     marks = _time(shares.reshape(-1, *[1] * end.ndim) * end, slow) / axial
     kicks = (marks[:-1:2] + 4 * marks[1::2] + marks[2::2]) / 6
     times = torch.cat([marks[:1], kicks, marks[-1:]])
