@@ -16,10 +16,10 @@ from bec_ray import pgpe
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.exposure import Exposure
 from bec_ray.phase.benchmark import PIXEL_X0, Case, central_density
+from bec_ray.phase.observation import Observation, UnexplainedError
 from bec_ray.phase.scores import match_vortices
 from bec_ray.phase.vortices import find_vortices
 from bec_ray.phase.wave.confidence import evidence
-from bec_ray.phase.wave.cutoff import UnexplainedError
 from bec_ray.phase.wave.fit import WaveFit, field_vortices
 
 ENERGIES = (23.5, 15, 28, 16.5, 22.5, 19.5, 32)
@@ -35,9 +35,7 @@ BLURRED = [(Exposure(read_noise=n), b) for n, b in ((0.01, 0.2), (0.007, 0.21), 
 
 def outcomes(case: Case) -> tuple[np.ndarray, np.ndarray]:
     """The evidence on each vortex that was found at a true one's place, and whether it is right."""
-    fit = WaveFit(case.image, None, Camera(PIXEL_X0, case.psf_x0), seed=0)
-    fit.proven()
-    field = fit.estimate()
+    field = WaveFit(Observation(case.image, Camera(PIXEL_X0, case.psf_x0))).estimate()
     found, truth = field_vortices(field.modes, field.cloud), find_vortices(case.psi)
     mine, theirs = match_vortices(found, truth)
     product = found["charge"].to_numpy()[mine] * truth["charge"].to_numpy()[theirs]

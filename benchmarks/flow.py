@@ -27,7 +27,8 @@ from flow_states import (
 
 from bec_ray.imaging.camera import Camera
 from bec_ray.phase.flow.cases import ColdCase, relative_hits
-from bec_ray.phase.flow.fit import fit_flow
+from bec_ray.phase.flow.fit import FlowFit
+from bec_ray.phase.observation import Observation
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.scores import VortexCounts, fidelity
 from bec_ray.scenes.cold_states import Imprint, moving_state
@@ -60,7 +61,7 @@ def run(
     image = case.image if image is None else image
     camera = Camera(pixel * case.camera.pixel_x0, pixel * case.camera.psf_x0)
     start = time.process_time()
-    result = fit_flow(image, None, camera, seed=0, trapped=trapped)
+    result = FlowFit(Observation(image, camera, trapped=trapped)).result
     TRIALS.append(Trial(case, result, time.process_time() - start))
     return TRIALS[-1]
 

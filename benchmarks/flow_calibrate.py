@@ -22,10 +22,12 @@ from bec_ray.phase.flow.charges import solve_ising
 from bec_ray.phase.flow.cloud import NotACloudError, fit_cloud
 from bec_ray.phase.flow.cores import Cores
 from bec_ray.phase.flow.couplings import find_couplings
+from bec_ray.phase.flow.finder import find_cores
 from bec_ray.phase.flow.frame import Frame
 from bec_ray.phase.flow.lattice import fit_lattice, is_symmetric
 from bec_ray.phase.flow.rivals import weigh_rivals
 from bec_ray.phase.flow.signs import balance_flaw
+from bec_ray.phase.observation import Observation
 from bec_ray.phase.vortices import LEAST_CONFIDENCE, vortex_table
 from bec_ray.scenes.cold_states import ColdState
 
@@ -44,8 +46,11 @@ class Found:
 
 def find(states: list[ColdState], *cameras: tuple[float, float, float]) -> Iterator[Found]:
     for case in (case for camera in cameras for case in cases(states, *camera)):
+        frame = Frame.of(Observation(case.image / np.ptp(case.image), case.camera))
+        if not len((maps := find_cores(frame)).likely):
+            continue
         try:
-            cloud = fit_cloud(Frame.of(case.image, None, case.camera), case.camera.pixel_x0)
+            cloud = fit_cloud(frame, maps)
         except NotACloudError:
             continue
         if len(z := cloud.places) > 1:

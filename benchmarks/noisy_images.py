@@ -19,7 +19,7 @@ from bec_ray.imaging.exposure import Exposure
 from bec_ray.phase.benchmark import PIXEL_X0, SHAPE, Case, central_density
 from bec_ray.phase.scores import VortexCounts, fidelity, match_vortices
 from bec_ray.phase.vortices import find_vortices
-from bec_ray.phase.wave.cutoff import Cloud
+from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.expansion import expand
 from bec_ray.phase.wave.noise import measure_noise
 from bec_ray.phase.wave.trials import polish, relax
@@ -35,7 +35,7 @@ def limit(case: Case) -> np.ndarray:
     expansion = expand(case.image, None, camera, (middle, middle), order)
     noise = measure_noise(expansion, None)
     occupation = pgpe.top_occupation(modes[None], atoms=1)
-    cloud = Cloud(expansion, noise.mean, np.inf, occupation)
+    cloud = ExpandedCloud(expansion, noise.mean, np.inf, occupation)
     if case.exposure.atoms:  # the search weighs each pixel by its own noise
         modes = relax(cloud, modes, noise.profile(expansion, None)).modes
     return pgpe.render(polish(cloud, modes, 5 if case.exposure.atoms else 400).modes)

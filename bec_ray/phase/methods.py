@@ -1,90 +1,110 @@
-"""The methods behind `reconstruct`, and how "auto" chooses among them."""
+"""What every method has in common, and how "auto" chooses among them."""
 
-from dataclasses import replace
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cache, cached_property
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from bec_ray.phase.observation import Observation, UnexplainedError
 from bec_ray.phase.result import Reconstruction
-from bec_ray.phase.settings import ReconstructionConfig
-from bec_ray.phase.wave.fit import WaveFit, fit_wave
 
-_ROUGHEST_COLD = 0.25  # ripples as a share of a core's depth; a thermal gas has more
+if TYPE_CHECKING:
+    from bec_ray.phase.settings import ReconstructionConfig
+
+# Each is imported when it is needed, since torch and much of scipy are slow to import.
+_HOMES = {
+    "wave": "bec_ray.phase.wave.fit:WaveFit",
+    "flow": "bec_ray.phase.flow.fit:FlowFit",
+    "networks": "bec_ray.phase.networks.method:Networks",
+}
+_AUTO = {"wave": "As a thermal gas", "flow": "As a cold condensate"}  # the first wins a tie
+
+
+class Evidence(Enum):
+    """That a method's model is the right one for an image, from the strongest down.
+
+    A signature beats a mere answer, since a thermal field can fit a cold cloud with wrong charges,
+    and a finder of cores finds some in any cloud.
+    """
+
+    PROOF = auto()  # the residual leaves no other answer
+    SIGNATURE = auto()  # the image shows what only this kind of gas does
+    ANSWER = auto()  # the method's own checks pass
+
+
+@dataclass(frozen=True, eq=False)
+class Method(ABC):
+    """One method at work on one observation. It ignores a setting that it has no use for.
+
+    Attributes:
+        seed: of its searches.
+        model, colouring: the networks' weights, and their route to the signs.
+        min_probability: the least probability of a vortex that is listed.
+    """
+
+    observation: Observation
+    seed: int = 0
+    model: str | None = None
+    colouring: str | None = None
+    min_probability: float | None = None
+
+    name: ClassVar[str]
+    needs_trap: ClassVar[bool] = True
+
+    @property
+    def objection(self) -> str:
+        """Why it does not support this observation, whatever the image shows; or empty."""
+        if self.observation.missing.all():
+            return "No pixel is usable: all are NaN, masked or of weight 0."
+        if self.needs_trap and not self.observation.trapped:
+            return 'After a time of flight the cloud no longer fits its trap. Use method "flow".'
+        return ""
+
+    def shows(self, evidence: Evidence) -> bool:
+        """For a supported observation. It does no more work than this question needs."""
+        return evidence is Evidence.ANSWER and self.result.verdict != "undetermined"
+
+    @cached_property
+    def result(self) -> Reconstruction:
+        try:
+            return self.undetermined(self.objection) if self.objection else self.solve()
+        except UnexplainedError as error:
+            return self.undetermined(str(error))
+
+    @abstractmethod
+    def solve(self) -> Reconstruction:
+        """The answer for a supported observation. It may raise `UnexplainedError`."""
+
+    def undetermined(self, reason: str) -> Reconstruction:
+        seen = self.observation
+        return Reconstruction.undetermined(seen.image, reason, self.name, seen.camera.pixel_x0)
 
 
 def solve(
     image: np.ndarray, weights: np.ndarray | None, config: ReconstructionConfig
 ) -> Reconstruction:
     """Apply the configured method to an image that is cropped to its cloud."""
-    camera = config.camera()
-    if weights is not None and not weights.any():
-        reason = "No pixel is usable: all are NaN, masked or of weight 0."
-        return Reconstruction.undetermined(image, reason, config.method, camera.pixel_x0)
-    if config.method == "flow" or (config.method == "auto" and not config.trapped):
-        return _flow(image, weights, config)
-    if not config.trapped:
-        reason = 'After a time of flight the cloud no longer fits its trap. Use method "flow".'
-        return Reconstruction.undetermined(image, reason, config.method, camera.pixel_x0)
-    if config.method == "networks":
-        return _networks(image, weights, config)
-    if config.method == "wave":
-        return fit_wave(image, weights, camera, config.seed)
-    return _by_evidence(image, weights, config)
-
-
-def _by_evidence(
-    image: np.ndarray, weights: np.ndarray | None, config: ReconstructionConfig
-) -> Reconstruction:
-    """Each method tests its own model against the image. The strongest evidence is tried first.
-
-    Unless the cloud is plainly thermal, a cold cloud's cores come before a field that is merely
-    likely, since the wave fit's residual can prefer wrong charges there.
-    """
-    wave = WaveFit(image, weights, config.camera(), config.seed)
-    if proven := wave.proven():
-        return proven
-    if wave.is_plainly_thermal():
-        return wave.estimated()
-    cold = _flow(image, weights, config)
-    if len(cold.vortices) and cold.details["roughness"] < _ROUGHEST_COLD:
-        return cold
-    if (thermal := wave.estimated()).verdict != "undetermined":
-        return thermal
-    if cold.verdict != "undetermined":
-        return cold
-    reason = f"As a thermal gas: {thermal.reason} As a cold condensate: {cold.reason}"
-    return replace(cold, method="auto", reason=reason)
-
-
-def _flow(
-    image: np.ndarray, weights: np.ndarray | None, config: ReconstructionConfig
-) -> Reconstruction:
-    from bec_ray.phase.flow.fit import fit_flow  # a clean thermal image never needs it
-
-    return fit_flow(
-        _masked(image, weights),
-        weights,
-        config.camera(),
-        seed=config.seed,
-        trapped=config.trapped,
-        rotation=config.rotation,
-        core_pixels=config.core_pixels,
-        min_probability=config.min_probability,
+    seen = Observation(
+        image, config.camera(), weights, config.trapped, config.rotation, config.core_pixels
     )
 
+    @cache
+    def method(name: str) -> Method:
+        settings = config.seed, config.model, config.colouring, config.min_probability
+        return resolve_name(_HOMES[name])(seen, *settings)
 
-def _networks(
-    image: np.ndarray, weights: np.ndarray | None, config: ReconstructionConfig
-) -> Reconstruction:
-    from bec_ray.phase.networks.method import apply_networks  # torch is slow to import
-
-    return apply_networks(
-        _masked(image, weights),
-        config.camera(),
-        model=config.model,
-        colouring=config.colouring,
-        seed=config.seed,
-    )
-
-
-def _masked(image: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-    return image if weights is None else np.where(weights > 0, image, np.nan)
+    if config.method != "auto":
+        return method(config.method).result
+    for evidence in Evidence:
+        for each in map(method, _AUTO):
+            if not each.objection and each.shows(evidence):
+                return each.result
+    last = method([*_AUTO][-1]).result
+    if any(method(name).objection for name in _AUTO):
+        return last
+    reason = " ".join(f"{gas}: {method(name).result.reason}" for name, gas in _AUTO.items())
+    return replace(last, method="auto", reason=reason)

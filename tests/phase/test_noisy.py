@@ -12,7 +12,7 @@ from bec_ray.phase.benchmark import central_density
 from bec_ray.phase.scores import count_vortices, fidelity
 from bec_ray.phase.vortices import find_vortices
 from bec_ray.phase.wave.background import smooth_background
-from bec_ray.phase.wave.cutoff import Cloud
+from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.expansion import expand
 from bec_ray.phase.wave.lifted import LiftedSearch
 from bec_ray.phase.wave.locate import locate
@@ -131,7 +131,7 @@ def misplaced(shoot, modes, exposure, camera, shift=0.0, more=0):
     image, _ = shoot(exposure, camera)
     expansion = expand(image, None, camera, CENTRE, 2 * len(modes) - 2)
     noise = measure_noise(expansion, None)
-    cloud = Cloud(expansion, noise.mean, 0, pgpe.top_occupation(modes[None], atoms=1))
+    cloud = ExpandedCloud(expansion, noise.mean, 0, pgpe.top_occupation(modes[None], atoms=1))
     return cloud.moved(shift, -shift, more), noise.profile(expansion, None)
 
 

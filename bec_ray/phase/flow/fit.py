@@ -7,47 +7,46 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from bec_ray.imaging.camera import Camera
 from bec_ray.phase.flow.cloud import Cloud, NotACloudError, fit_cloud
 from bec_ray.phase.flow.cores import Cores
 from bec_ray.phase.flow.finder import CoreMaps, find_cores
 from bec_ray.phase.flow.frame import Frame, resampler
 from bec_ray.phase.flow.signs import Signs, find_signs
 from bec_ray.phase.flow.velocity import Flow
+from bec_ray.phase.methods import Evidence, Method
+from bec_ray.phase.observation import Observation
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.vortices import LEAST_PROBABILITY, phase_gradient, vortex_table
 
 _PLAIN = 4.0  # standard deviations by which a core must stand out, for its absence to mean anything
 _USUAL_WIDTH = 2.0  # σ of that core in pixels, if none is given
+_ROUGHEST_COLD = 0.25  # ripples as a share of a core's depth; a thermal gas has more
 
 
-def fit_flow(
-    image: np.ndarray,
-    weights: np.ndarray | None,
-    camera: Camera,
-    *,
-    seed: int,
-    trapped: bool = True,
-    rotation: int = 0,
-    core_pixels: float | None = None,
-    min_probability: float | None = None,
-) -> Reconstruction:
-    """Find the vortices of a cold condensate, and their charges where the image decides them.
+class FlowFit(Method):
+    """The vortices of any cloud, and their charges where a trapped one's image decides them."""
 
-    Args:
-        image: (rows, columns), in any unit, on a uniform or smooth background.
-        weights: each pixel's inverse variance up to a factor, 0 to ignore it; None for equal ones.
-        camera: the pixel size and the blur. Unless `trapped`, only their ratio is used.
-        seed: seeds the annealing of the charges.
-        trapped: whether the cloud is a 2D gas in a harmonic trap. If not, no charge is given.
-        rotation: +1 or −1 if the cloud's sense of rotation is known. It fixes the overall sign.
-        core_pixels: a core's σ in the image, if it is known.
-        min_probability: the least probability of a core that is listed; 0.5 by default.
+    name, needs_trap = "flow", False
+
+    def shows(self, evidence: Evidence) -> bool:
+        """A cold cloud's signature is cores that stand out from its ripples."""
+        if evidence is Evidence.SIGNATURE:
+            found = self.result
+            return len(found.vortices) > 0 and found.details["roughness"] < _ROUGHEST_COLD
+        return super().shows(evidence)
+
+    def solve(self) -> Reconstruction:
+        return _fit(self.observation, self.seed, self.min_probability)
+
+
+def _fit(seen: Observation, seed: int, min_probability: float | None) -> Reconstruction:
+    """`seed` is for the annealing of the charges, and `min_probability` is 0.5 by default.
 
     The verdict is "undetermined" without a cloud, or if noise could hide even an empty core. The
     field is given only if every charge is known. docs/cold-condensates.md lists the `details`.
     """
-    frame = Frame.of(image, weights, camera)
+    image, camera, core_pixels = seen.image, seen.camera, seen.core_pixels
+    frame = Frame.of(seen)
     result = Reconstruction.undetermined(
         image, "The image shows no cloud.", "flow", camera.pixel_x0
     )
@@ -65,8 +64,8 @@ def fit_flow(
         return replace(result, reason="Noise or ripples could hide even an empty core.")
     table = vortex_table(places.real, places.imag, 0 * chances, 0.5, chances)
     result = replace(result, verdict="estimated", vortices=table, reason=_found(maps, count))
-    if count and trapped:
-        result = _with_charges(result, frame, maps, unit, seed, rotation)
+    if count and seen.trapped:
+        result = _with_charges(result, frame, maps, unit, seed, seen.rotation)
     elif count:
         result = _because(result, "Charges need a cloud that is imaged in its harmonic trap.")
     least = LEAST_PROBABILITY if min_probability is None else min_probability

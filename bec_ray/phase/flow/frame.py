@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.ndimage import map_coordinates
 
-from bec_ray.imaging.camera import Camera
+from bec_ray.phase.observation import Observation
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +25,13 @@ class Frame:
     step: int = 1
 
     @classmethod
-    def of(cls, image: np.ndarray, weights: np.ndarray | None, camera: Camera) -> Self:
-        """A whole image, in which pixels that are not finite are ignored. A typical weight is 1."""
-        weights = np.isfinite(image) * (1.0 if weights is None else weights)
-        if (used := weights > 0).any():
-            weights = weights / weights[used].mean()
-        return cls(np.where(used, image, 0.0), weights, camera.spread_x0 / camera.pixel_x0)
+    def of(cls, seen: Observation) -> Self:
+        """A whole image. A typical weight is 1."""
+        weights, used = np.ones(seen.image.shape), ~seen.missing
+        if seen.weights is not None:
+            weights = seen.weights / (seen.weights[used].mean() if used.any() else 1)
+        blur = seen.camera.spread_x0 / seen.camera.pixel_x0
+        return cls(np.where(used, seen.image, 0.0), weights, blur)
 
     @cached_property
     def places(self) -> np.ndarray:

@@ -1,60 +1,31 @@
 """Finding the cloud in an image, and laying it on the grid that the networks know."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
 from bec_ray.phase.benchmark import PIXEL_X0
+from bec_ray.phase.observation import Cloud, Observation, UnexplainedError
 
 # The networks see this times the density of a cloud of norm 1, which makes ρ₀ about 1.
 DENSITY_SCALE = 100.0
 
 
-@dataclass(frozen=True)
-class Cloud:
-    """What the moments of an image say. `background`, `noise` and `atoms` are in its unit.
-
-    Attributes:
-        background, noise: the mean and standard deviation of the emptiest corners.
-        atoms: ∫ (image − background) d²r, with lengths in x₀.
-        centre: the centre of mass as (column, row).
-        radius: √⟨r²⟩ in x₀, a little under √E.
-    """
-
-    background: float
-    noise: float
-    atoms: float
-    centre: tuple[float, float]
-    radius: float
-
-    @property
-    def scale(self) -> float:
-        """From the image's unit to the networks'."""
-        return DENSITY_SCALE / self.atoms
-
-    def distances(self, shape: tuple[int, ...]) -> np.ndarray:
-        """From the centre to each pixel of an image, in pixels."""
-        x, y = (np.arange(n) - at for n, at in zip(shape[::-1], self.centre, strict=True))
-        return np.hypot(x, y[:, None])
+def scale(cloud: Cloud) -> float:
+    """From the image's unit to the networks'."""
+    return DENSITY_SCALE / cloud.atoms
 
 
-def find_cloud(image: np.ndarray, pixel_x0: float) -> Cloud | None:
-    """The cloud above a uniform background, or None if nothing stands out from it."""
-    high, wide = (max(1, length // 12) for length in image.shape)
-    corners = [image[::i, ::j][:high, :wide] for i in (1, -1) for j in (1, -1)]
-    corner = min(corners, key=np.mean)
-    as_empty = corner.mean() + 5 * corner.std() / np.sqrt(corner.size)
-    background = float(np.mean([other for other in corners if other.mean() <= as_empty]))
-    profiles = [image.sum(axis) - background * image.shape[axis] for axis in (0, 1)]
-    total = float(profiles[0].sum())
-    if not total > 1e-9 * abs(background) * image.size:
-        return None
-    x, y = (float(profile @ np.arange(len(profile))) / total for profile in profiles)
-    spread = sum(p @ (np.arange(len(p)) - at) ** 2 for p, at in zip(profiles, (x, y), strict=True))
-    if not spread > 0:
-        return None
-    radius = pixel_x0 * float(np.sqrt(spread / total))
-    return Cloud(background, float(corner.std()), total * pixel_x0**2, (x, y), radius)
+def exact_cloud(seen: Observation) -> Cloud:
+    """The cloud with the moments of every pixel, its faint halo too, as the networks learnt it."""
+    image, cloud, pixel_x0 = seen.filled, seen.cloud, seen.camera.pixel_x0
+    profiles = [image.sum(axis) - cloud.background * image.shape[axis] for axis in (0, 1)]
+    if (total := cloud.atoms / pixel_x0**2) > 1e-9 * abs(cloud.background) * image.size:
+        x, y = (float(profile @ np.arange(len(profile))) / total for profile in profiles)
+        offsets = (np.arange(n) - at for n, at in zip(image.shape[::-1], (x, y), strict=True))
+        if (spread := sum(p @ d**2 for p, d in zip(profiles, offsets, strict=True))) > 0:
+            return replace(cloud, centre=(x, y), radius=pixel_x0 * float(np.sqrt(spread / total)))
+    raise UnexplainedError("No cloud stands out from the background.")
 
 
 def resample(

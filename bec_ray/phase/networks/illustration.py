@@ -11,15 +11,16 @@ from bec_ray.phase.benchmark import PIXEL_X0, Case
 from bec_ray.phase.networks.colouring import segment
 from bec_ray.phase.networks.config import Colouring
 from bec_ray.phase.networks.inspection import look
-from bec_ray.phase.networks.method import apply_networks, choose_colouring
+from bec_ray.phase.networks.method import Networks, choose_colouring
 from bec_ray.phase.networks.model import load_model
+from bec_ray.phase.observation import Observation
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.vortices import find_vortices, vortex_table
 
 
 def truth_and_answer(case: Case, model: str | None) -> tuple[Reconstruction, Reconstruction]:
     """Both within the benchmark's mask, and with the same overall sign."""
-    found = apply_networks(case.image, Camera(PIXEL_X0), model=model)
+    found = Networks(Observation(case.image, Camera(PIXEL_X0)), model=model).result
     if found.verdict == "undetermined":
         raise InputError(f"{found.reason} Choose another --energy.")
     sign = np.sign(np.sum(abs(case.psi) ** 2 * case.phase_gradient * found.phase_gradient))
@@ -44,7 +45,7 @@ def colouring_stages(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """For ∂ₓφ: the borders' probability, the distance from them, the regions, and named signs."""
     networks = load_model(model)
-    sight = look(case.image, Camera(PIXEL_X0), networks).sight
+    sight = look(Observation(case.image, Camera(PIXEL_X0)), networks).sight
     maps = networks.predict(sight.window)
     psi = sight.from_image(case.psi)
     truth = np.where((np.roll(psi, -1, axis=1) * psi.conj()).imag > 0, 1, -1)

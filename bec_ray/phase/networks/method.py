@@ -1,82 +1,76 @@
 """`method="networks"`: from an image to a reconstruction."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import get_args
 
 import numpy as np
 
 from bec_ray.core.errors import InputError
-from bec_ray.imaging.camera import Camera
 from bec_ray.phase.benchmark import PIXEL_X0
+from bec_ray.phase.methods import Method
+from bec_ray.phase.networks.cloud import scale
 from bec_ray.phase.networks.config import Colouring
 from bec_ray.phase.networks.flow import current, integrate
-from bec_ray.phase.networks.inspection import Unfamiliar, look
+from bec_ray.phase.networks.inspection import look
 from bec_ray.phase.networks.model import Model, load_model
 from bec_ray.phase.networks.sight import Sight
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.vortices import in_cloud, vortex_table
 
-METHOD = "networks"
 _LEAST_CERTAINTY = 0.55  # below this, validation images are coloured little better than by chance
+_PREDICTED = "Predicted by networks trained on simulated thermal clouds; no residual proves it."
 _UNSIGNED = (
     "The networks cannot tell the flow's direction through this noise or blur. The vortices listed "
     "are likely places only."
 )
 
 
-def apply_networks(
-    image: np.ndarray,
-    camera: Camera,
-    *,
-    model: str | Path | None = None,
-    colouring: str | None = None,
-    seed: int = 0,
-) -> Reconstruction:
-    """Reconstruct with the weights in `model`, by default those of the package.
+class Networks(Method):
+    """A thermal cloud's flow and vortices, by the weights in `model` or those of the package.
 
     `colouring` is "products" or the paper's "watershed"; by default, the best that the model has.
-    NaN pixels are missing: they are filled where their neighbours fix them, and left NaN elsewhere.
+    Missing pixels are filled where their neighbours fix them, and left NaN elsewhere.
     """
-    networks = load_model(model)
-    route = choose_colouring(networks, colouring)
-    try:
-        subject = look(image, camera, networks)
-    except Unfamiliar as reason:
-        return Reconstruction.undetermined(image, str(reason), METHOD, camera.pixel_x0)
-    cloud, sight, density = subject.cloud, subject.sight, subject.density.clip(0)
-    maps = networks.predict(sight.window)
-    steps, vortices = sight.decode(maps, networks.thresholds, route, seed)
-    details = {
-        "background": cloud.background,
-        "radius_x0": cloud.radius,
-        "density_error": sight.error / cloud.scale,
-        "colouring": route,
-    }
-    found = replace(
-        Reconstruction.undetermined(image, _UNSIGNED, METHOD, camera.pixel_x0),
-        vortices=in_cloud(vortices, density, camera.pixel_x0),
-        centre=cloud.centre,
-        details=details,
-    )
-    if "product" in maps:
-        details["sign_certainty"] = certainty = _certainty(maps["product"], sight)
-        if certainty < _LEAST_CERTAINTY:
-            x, y, confidence = (found.vortices[name] for name in ("x", "y", "confidence"))
-            return replace(found, vortices=vortex_table(x, y, np.zeros(len(x)), confidence))
 
-    known = np.where(subject.unseen, np.nan, 1)
-    reach = networks.architecture.reach * cloud.radius / camera.pixel_x0
-    known[cloud.distances(image.shape) > reach] = 0
-    phase = np.angle(sight.to_image(integrate(steps, sight.amplitude), image.shape))
-    flow = sight.to_image(current(steps, sight.amplitude), image.shape) / PIXEL_X0
-    return replace(
-        found,
-        psi=known * np.sqrt(density / cloud.scale) * np.exp(1j * phase),
-        phase_gradient=known * flow / (density + sight.error + 1e-9),
-        verdict="estimated",
-        reason="Predicted by networks trained on simulated thermal clouds; no residual proves it.",
-    )
+    name = "networks"
+
+    def solve(self) -> Reconstruction:
+        networks, camera = load_model(self.model), self.observation.camera
+        route, shape = choose_colouring(networks, self.colouring), self.observation.image.shape
+        subject = look(self.observation, networks)
+        cloud, sight, density = subject.cloud, subject.sight, subject.density.clip(0)
+        maps = networks.predict(sight.window)
+        steps, vortices = sight.decode(maps, networks.thresholds, route, self.seed)
+        details = {
+            "background": cloud.background,
+            "radius_x0": cloud.radius,
+            "density_error": sight.error / scale(cloud),
+            "colouring": route,
+        }
+        found = replace(
+            self.undetermined(_UNSIGNED),
+            vortices=in_cloud(vortices, density, camera.pixel_x0),
+            centre=cloud.centre,
+            details=details,
+        )
+        if "product" in maps:
+            details["sign_certainty"] = certainty = _certainty(maps["product"], sight)
+            if certainty < _LEAST_CERTAINTY:
+                x, y, confidence = (found.vortices[name] for name in ("x", "y", "confidence"))
+                return replace(found, vortices=vortex_table(x, y, np.zeros(len(x)), confidence))
+
+        known = np.where(subject.unseen, np.nan, 1)
+        reach = networks.architecture.reach * cloud.radius / camera.pixel_x0
+        known[cloud.distances(shape) > reach] = 0
+        phase = np.angle(sight.to_image(integrate(steps, sight.amplitude), shape))
+        flow = sight.to_image(current(steps, sight.amplitude), shape) / PIXEL_X0
+        return replace(
+            found,
+            psi=known * np.sqrt(density / scale(cloud)) * np.exp(1j * phase),
+            phase_gradient=known * flow / (density + sight.error + 1e-9),
+            verdict="estimated",
+            reason=_PREDICTED,
+        )
 
 
 def choose_colouring(model: Model, colouring: str | None) -> Colouring:

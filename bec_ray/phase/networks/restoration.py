@@ -9,7 +9,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.defects import fill_nearest
-from bec_ray.phase.networks.cloud import Cloud
+from bec_ray.phase.networks.cloud import scale
+from bec_ray.phase.observation import Cloud, Observation
 
 _CLEAN = 1e-6  # noise, in the networks' unit of density, that is as good as none
 
@@ -19,8 +20,8 @@ def restore_density(image: np.ndarray, camera: Camera, cloud: Cloud) -> tuple[np
 
     Wiener's filter is B S / (B² S + N), and it leaves an error of power S N / (B² S + N).
     """
-    density = (image - cloud.background) * cloud.scale
-    if cloud.noise * cloud.scale < _CLEAN and not camera.spread_x0:
+    density = (image - cloud.background) * scale(cloud)
+    if cloud.noise * scale(cloud) < _CLEAN and not camera.spread_x0:
         return density, 0.0
     signal, response, noise = _powers(image.shape, camera, cloud)
     share = signal / (response**2 * signal + noise)
@@ -41,32 +42,37 @@ def noise_within(image: np.ndarray, pixel_x0: float, cloud: Cloud) -> float:
     return float(np.sqrt(np.mean(ripples[inside] ** 2) / beyond.mean()))
 
 
-def fill(
-    image: np.ndarray, missing: np.ndarray, camera: Camera, cloud: Cloud
-) -> tuple[np.ndarray, np.ndarray]:
-    """The likeliest values of the missing pixels, and a map of their error in the networks' unit.
+def fill(seen: Observation, cloud: Cloud) -> tuple[np.ndarray, np.ndarray]:
+    """The image as if all pixels had the cloud's usual weight, and its error in the networks' unit.
 
-    The values minimise Σ |F(k)|² / (B² S + N) over the image's transform F. The error is that of
-    filling the same pixels of a random image with that spectrum.
+    A pixel that is missing, or has a share w < ½ of that weight, takes its likeliest value x. They
+    minimise Σ N |F(k)|² / (B² S + N) + Σ (x − pixel)² w/(1 − w), with F the image's transform. The
+    error is that of filling the same pixels of a random image with that spectrum.
     """
-    signal, response, noise = _powers(image.shape, camera, cloud)
+    assert seen.weights is not None
+    shape, camera = seen.image.shape, seen.camera
+    inside = cloud.distances(shape) * camera.pixel_x0 < 1.3 * cloud.radius
+    share = seen.weights / np.median(seen.weights[inside] if inside.any() else 1).clip(1e-300)
+    free = share < 0.5
+    trust = share[free] / (1 - share[free])
+    signal, response, noise = _powers(shape, camera, cloud)
     weights = noise / (response**2 * signal + noise)
 
     def pull(values: np.ndarray) -> np.ndarray:
-        spread = np.zeros(image.shape)
-        spread[missing] = values
-        return _filtered(spread, weights)[missing]
+        spread = np.zeros(shape)
+        spread[free] = values
+        return _filtered(spread, weights)[free] + trust * values
 
     def solve(whole: np.ndarray) -> np.ndarray:
-        filled = fill_nearest(whole, missing)
-        system = LinearOperator((int(missing.sum()),) * 2, pull, dtype=float)
-        excess, _ = cg(system, _filtered(filled, weights)[missing], rtol=1e-7, maxiter=200)
-        filled[missing] -= excess
+        filled = fill_nearest(whole, seen.missing)
+        system = LinearOperator((len(trust),) * 2, pull, dtype=float)
+        excess, _ = cg(system, _filtered(filled, weights)[free], rtol=1e-7, maxiter=200)
+        filled[free] -= excess
         return filled
 
-    white = np.random.default_rng(0).standard_normal(image.shape)
+    white = np.random.default_rng(0).standard_normal(shape)
     trial = _filtered(white, response * np.sqrt(signal) / camera.pixel_x0)
-    return solve(image - cloud.background) + cloud.background, abs(solve(trial) - trial)
+    return solve(seen.image - cloud.background) + cloud.background, abs(solve(trial) - trial)
 
 
 def _powers(
@@ -76,7 +82,7 @@ def _powers(
     k_x, k_y = _wavenumbers(shape, camera.pixel_x0)
     k = np.hypot(k_x, k_y) / cloud.radius
     signal = 860 / cloud.radius**6 * np.exp(-((k / 1.42) ** 2) - (k / 3.4) ** 14)
-    noise = (max(cloud.noise * cloud.scale, _CLEAN) * camera.pixel_x0) ** 2
+    noise = (max(cloud.noise * scale(cloud), _CLEAN) * camera.pixel_x0) ** 2
     return signal, camera.transfer(k_x) * camera.transfer(k_y), noise
 
 

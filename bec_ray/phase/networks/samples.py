@@ -9,10 +9,11 @@ from bec_ray.imaging.exposure import Exposure, photograph
 from bec_ray.pgpe.basis import pixel_axes, render
 from bec_ray.pgpe.snapshots import from_table
 from bec_ray.phase.benchmark import BACKGROUND_RANGE, PIXEL_X0, SHAPE, central_density
-from bec_ray.phase.networks.cloud import find_cloud, potential
+from bec_ray.phase.networks.cloud import exact_cloud, potential, scale
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.labels import MARGIN
 from bec_ray.phase.networks.restoration import restore_density
+from bec_ray.phase.observation import Observation, UnexplainedError
 from bec_ray.training.task import Arrays
 
 _NOISE_DECADES = 3  # below the config's level, of which the highest is drawn most often
@@ -74,9 +75,10 @@ def _make_window(
         image = photograph(image, axes[0], axes, camera, exposure, rho_0, rng)
     else:
         image = image + rho_0 * background
-    cloud = find_cloud(image, PIXEL_X0)
-    if cloud is None:
-        raise InputError(f"noise = {config.noise:g} hides the cloud altogether. Lower it.")
+    try:
+        cloud = exact_cloud(Observation(image, camera))
+    except UnexplainedError:
+        raise InputError(f"noise = {config.noise:g} hides the cloud. Lower it.") from None
     density, error = restore_density(image, camera, cloud)
     size = config.window + 2 * MARGIN
     offset = (
@@ -89,7 +91,7 @@ def _make_window(
         "density": density[cut].astype(np.float32),
         "error": np.array(error, np.float32),
         "potential": potential(size, (cloud.centre[0] - left, cloud.centre[1] - top)),
-        "background": np.array(cloud.background * cloud.scale, np.float32),
+        "background": np.array(cloud.background * scale(cloud), np.float32),
         "radius": np.array(cloud.radius, np.float32),
         "psi": psi[cut].astype(np.complex64),
     }

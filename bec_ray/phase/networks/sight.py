@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from bec_ray.phase.benchmark import PIXEL_X0
-from bec_ray.phase.networks.cloud import Cloud, potential, resample
+from bec_ray.phase.networks.cloud import potential, resample, scale
 from bec_ray.phase.networks.colouring import colour_borders, colour_products
 from bec_ray.phase.networks.config import Colouring, Thresholds
 from bec_ray.phase.networks.cores import (
@@ -19,6 +19,7 @@ from bec_ray.phase.networks.cores import (
 from bec_ray.phase.networks.flow import current
 from bec_ray.phase.networks.labels import MARGIN, inner
 from bec_ray.phase.networks.model import Model
+from bec_ray.phase.observation import Cloud
 from bec_ray.phase.vortices import vortex_table
 from bec_ray.training.task import Arrays
 
@@ -119,7 +120,7 @@ def frame(
         "density": resample(density, start, spacing, (side, side)),
         "error": np.array(error),
         "potential": potential(side, (x + MARGIN, y + MARGIN)),
-        "background": np.array(cloud.background * cloud.scale),
+        "background": np.array(cloud.background * scale(cloud)),
         "radius": np.array(cloud.radius),
     }
     mask = inner(window["potential"]) <= reach**2 / 2

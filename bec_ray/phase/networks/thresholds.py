@@ -12,10 +12,11 @@ from bec_ray.pgpe import snapshots
 from bec_ray.phase.benchmark import PIXEL_X0, Case
 from bec_ray.phase.networks.config import Thresholds
 from bec_ray.phase.networks.cores import find_cores
-from bec_ray.phase.networks.inspection import Unfamiliar, look
+from bec_ray.phase.networks.inspection import look
 from bec_ray.phase.networks.model import Model
 from bec_ray.phase.networks.samples import split_rows
 from bec_ray.phase.networks.sight import Sight
+from bec_ray.phase.observation import Observation, UnexplainedError
 from bec_ray.phase.scores import VortexCounts
 from bec_ray.training.task import Arrays
 
@@ -39,8 +40,8 @@ def validation_examples(model: Model, dataset: str | Path, images: int) -> list[
     for snapshot, rho_0 in zip(snapshots.from_table(rows), rows["rho_0"].to_pylist(), strict=True):
         case = Case(snapshot, rho_0 * config["background"])
         try:
-            sight = look(case.image, Camera(PIXEL_X0), model).sight
-        except Unfamiliar:
+            sight = look(Observation(case.image, Camera(PIXEL_X0)), model).sight
+        except UnexplainedError:
             continue
         maps = model.predict(sight.window)
         needed = {name: maps[name] for name in ("vortex", "border", "magnitude")}

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bec_ray.imaging.blocks import block_means
 from bec_ray.imaging.camera import Camera
+from bec_ray.phase.observation import Cloud, UnexplainedError
 from bec_ray.phase.wave.expansion import Axis, Expansion, expand
 
 MAX_E_CUT = 100
@@ -20,12 +20,8 @@ _MOST_BLUR, _COARSEST_PIXEL = 0.4, 0.3
 _FAINTEST_SHELL = 1e-9  # the least share of the power that a top shell may hold
 
 
-class UnexplainedError(Exception):
-    """The image is not the density of a field that the wave fit can recover; says why."""
-
-
 @dataclass(frozen=True)
-class Cloud:
+class ExpandedCloud:
     """An expansion that ends at the cliff, and the noise variance of one coefficient."""
 
     expansion: Expansion
@@ -33,7 +29,7 @@ class Cloud:
     contrast: float  # the power in the top shell over that in the next ones
     occupation: float | None = None  # of a top mode, where it was fitted
 
-    def moved(self, x: float, y: float, more_modes: int = 0) -> Cloud:
+    def moved(self, x: float, y: float, more_modes: int = 0) -> ExpandedCloud:
         """About a centre that is (x, y) oscillator lengths away, with M + `more_modes`."""
         return replace(self, expansion=self.expansion.moved(x, y, 2 * more_modes))
 
@@ -43,9 +39,11 @@ class Cloud:
         return self.expansion.order // 2 + 1
 
 
-def find_cliff(image: np.ndarray, weights: np.ndarray | None, camera: Camera) -> Cloud | None:
+def find_cliff(
+    image: np.ndarray, weights: np.ndarray | None, camera: Camera, start: Cloud
+) -> ExpandedCloud | None:
     """Fit the centre, background, cutoff and the pixel size's last digits, if a cliff shows."""
-    centre, mean_square = _moments(image, camera.pixel_x0)
+    centre, mean_square = start.centre, start.radius**2
     if mean_square > MAX_E_CUT or camera.spread_x0 > _MOST_BLUR:
         return None
     for order in dict.fromkeys([_ample_order(mean_square), _MAX_ORDER]):
@@ -59,12 +57,14 @@ def find_cliff(image: np.ndarray, weights: np.ndarray | None, camera: Camera) ->
     return None
 
 
-def survey(image: np.ndarray, camera: Camera, cliff: Cloud | None) -> Expansion:
+def survey(
+    image: np.ndarray, camera: Camera, start: Cloud, cliff: ExpandedCloud | None
+) -> Expansion:
     """An expansion about the best centre so far, which reaches well beyond the cutoff."""
-    centre, mean_square = _moments(image, camera.pixel_x0)
+    centre, mean_square = start.centre, start.radius**2
     if mean_square > MAX_E_CUT:
         raise UnexplainedError(
-            f"The signal has an rms radius of {np.sqrt(mean_square):.0f} oscillator lengths, more "
+            f"The signal has an rms radius of {start.radius:.0f} oscillator lengths, more "
             "than the fit covers. Check the pixel size, and that a cloud shows as high values."
         )
     if camera.spread_x0 > _MOST_BLUR or camera.pixel_x0 > _COARSEST_PIXEL:
@@ -83,23 +83,7 @@ def _ample_order(mean_square: float) -> int:
     return min(int(3.8 * mean_square) + 24, _MAX_ORDER)
 
 
-def _moments(image: np.ndarray, pixel_x0: float) -> tuple[tuple[float, float], float]:
-    """The centre of mass in pixels and ⟨r²⟩, from blocks large enough to average out noise."""
-    size = int(np.clip(0.75 / pixel_x0, 1, min(image.shape) // 4))
-    blocks = block_means(image, size)
-    # Most of a large frame is empty, so its median is the background, and its spread the noise.
-    spread = np.median(blocks) - blocks.min()
-    level = blocks.min() + (2 * spread if spread < 0.1 * np.ptp(blocks) else 0)
-    mass = np.maximum(blocks - level, 0)
-    if not mass.any():
-        raise UnexplainedError("The image is blank: it holds no cloud.")
-    y, x = np.indices(blocks.shape) * size + (size - 1) / 2
-    centre = float(np.average(x, weights=mass)), float(np.average(y, weights=mass))
-    square = np.average((x - centre[0]) ** 2 + (y - centre[1]) ** 2, weights=mass)
-    return centre, float(square) * pixel_x0**2
-
-
-def _sharpen(expansion: Expansion) -> Cloud:
+def _sharpen(expansion: Expansion) -> ExpandedCloud:
     """Correct the centre and the pixel size until the cliff is as sharp as it gets."""
     best = _cliff(expansion)
     for _ in range(15):
@@ -117,18 +101,18 @@ def _sharpen(expansion: Expansion) -> Cloud:
     return best
 
 
-def _cliff(expansion: Expansion) -> Cloud:
+def _cliff(expansion: Expansion) -> ExpandedCloud:
     """The expansion cut at the even shell after which the power falls the most."""
     power, sizes = expansion.power, expansion.sizes
     tops = np.arange(2, expansion.order - _MARGIN + 1, 2)
     tops = tops[(power[tops] > _FAINTEST_SHELL * power.sum()) & (sizes[tops + _MARGIN] > _MARGIN)]
     if len(tops) == 0:
-        return Cloud(expansion, np.inf, 0.0)
+        return ExpandedCloud(expansion, np.inf, 0.0)
     above = tops[:, None] + np.arange(1, _MARGIN + 1)
     contrasts = power[tops] / (power[above].max(axis=1) + 1e-30 * power.sum())
     best = contrasts.argmax()
     noise = power[above[best]].sum() / sizes[above[best]].sum()
-    return Cloud(expansion.up_to(int(tops[best])), float(noise), float(contrasts[best]))
+    return ExpandedCloud(expansion.up_to(int(tops[best])), float(noise), float(contrasts[best]))
 
 
 def _leak(expansion: Expansion) -> np.ndarray | None:

@@ -5,7 +5,7 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from bec_ray.phase.wave.cutoff import Cloud
+from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.likelihood import Likelihood
 from bec_ray.phase.wave.search import Search
 
@@ -23,7 +23,7 @@ class ExactFit:
 
 
 class ExactSolver:
-    def __init__(self, cloud: Cloud, seed: int) -> None:
+    def __init__(self, cloud: ExpandedCloud, seed: int) -> None:
         self.cloud, self.iterations = cloud, 0
         self._search, self._likelihood = Search(cloud), Likelihood(cloud)
         self._random = np.random.default_rng(seed)

@@ -6,7 +6,8 @@ top modes' occupation squared. The centre, the cutoff and the height are fitted 
 
 import numpy as np
 
-from bec_ray.phase.wave.cutoff import Cloud, UnexplainedError
+from bec_ray.phase.observation import UnexplainedError
+from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.expansion import Expansion
 from bec_ray.phase.wave.prior import thermal_densities
 
@@ -20,7 +21,9 @@ _NOT_THERMAL = (
 _HEIGHTS = np.geomspace(1e-3, 1, 40)  # a top mode's occupation over the mean one's
 
 
-def find_faint_cliff(expansion: Expansion, noise: float, cliff: Cloud | None) -> Cloud:
+def find_faint_cliff(
+    expansion: Expansion, noise: float, cliff: ExpandedCloud | None
+) -> ExpandedCloud:
     """`expansion` reaches well beyond the cutoff; `noise` is a coefficient's variance.
 
     A `cliff` that was plain to see keeps its centre and its cutoff.
@@ -34,14 +37,14 @@ def find_faint_cliff(expansion: Expansion, noise: float, cliff: Cloud | None) ->
     signal = cut.power - noise * cut.sizes
     ratios = signal[-_RAMP:] / _shell_powers(expansion, count)[-_RAMP:]
     occupation = float(np.sqrt(max(np.median(ratios), 0)))
-    cloud = Cloud(cut, noise, float(cut.power[-1] / cut.sizes[-1] / noise), occupation)
+    cloud = ExpandedCloud(cut, noise, float(cut.power[-1] / cut.sizes[-1] / noise), occupation)
     share = occupation * count**2 / 2 / _total(cut)  # of the mean mode's
     if not 0.02 < share < 2 or not looks_thermal(cloud, most_halo=3.2 if cliff else 1.9):
         raise UnexplainedError(_NOT_THERMAL)
     return cloud
 
 
-def looks_thermal(cloud: Cloud, most_halo: float) -> bool:
+def looks_thermal(cloud: ExpandedCloud, most_halo: float) -> bool:
     """Whether the ripples and the rim are those of a thermal field with this top occupation.
 
     A cold cloud's spectrum also sinks into the noise somewhere. But it falls more steeply, and

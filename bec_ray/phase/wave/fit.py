@@ -1,18 +1,19 @@
 """The wave fit from start to end: which search an image needs, and the verdict on its answer."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.random import default_rng
 from threadpoolctl import ThreadpoolController
 
-from bec_ray.imaging.camera import Camera
-from bec_ray.imaging.defects import fill_nearest
 from bec_ray.pgpe import render, render_slopes
+from bec_ray.phase.methods import Evidence, Method
+from bec_ray.phase.observation import Cloud, UnexplainedError, moments
 from bec_ray.phase.result import Reconstruction, Verdict
 from bec_ray.phase.vortices import (
     LEAST_CONFIDENCE,
@@ -23,7 +24,7 @@ from bec_ray.phase.vortices import (
 )
 from bec_ray.phase.wave.background import smooth_background
 from bec_ray.phase.wave.confidence import confidence
-from bec_ray.phase.wave.cutoff import Cloud, UnexplainedError, find_cliff, survey
+from bec_ray.phase.wave.cutoff import ExpandedCloud, find_cliff, survey
 from bec_ray.phase.wave.exact import ExactSolver, is_generic
 from bec_ray.phase.wave.faint import find_faint_cliff, looks_thermal
 from bec_ray.phase.wave.locate import locate
@@ -47,7 +48,7 @@ _TOO_REGULAR = (
 class Field:
     """An answer in the standardised image's unit. `noisy` is None if it is proven."""
 
-    cloud: Cloud
+    cloud: ExpandedCloud
     modes: np.ndarray
     verdict: Verdict
     reason: str
@@ -55,72 +56,80 @@ class Field:
     noisy: NoisyFit | None = None
 
 
-def fit_wave(
-    image: np.ndarray, weights: np.ndarray | None, camera: Camera, seed: int
-) -> Reconstruction:
-    """Recover the field of a thermal cloud in a round harmonic trap.
+class _Prepared(NamedTuple):
+    """The image is `offset` + `unit` × this one, which spans 0 to 1 and has no missing pixel."""
 
-    `weights` are the pixels' inverse variances up to a factor, 0 for a pixel to ignore, or None.
+    image: np.ndarray
+    weights: np.ndarray | None  # for a proof
+    offset: float
+    unit: float
+    start: Cloud
+    cut: ExpandedCloud | None  # if a cutoff is plain to see
+
+
+def _stage[T](work: Callable[[WaveFit], T]) -> cached_property[T]:
+    """A cached property that keeps a refusal too, so that no search is run twice."""
+
+    def once(fit: WaveFit) -> T:
+        if refusal := vars(fit).get(key := f"{work.__name__}_refusal"):
+            raise refusal
+        try:
+            return work(fit)
+        except UnexplainedError as error:
+            vars(fit)[key] = error
+            raise
+
+    return cached_property(once)
+
+
+class WaveFit(Method):
+    """The whole field of a thermal cloud in a round harmonic trap.
+
+    The search for a proof is quick on any image, and that through noise takes seconds.
     """
-    fit = WaveFit(image, weights, camera, seed)
-    return fit.proven() or fit.estimated()
 
+    name = "wave"
 
-class WaveFit:
-    """The two stages apart: `proven` is quick on any image, and `estimated` takes seconds."""
+    def shows(self, evidence: Evidence) -> bool:
+        """Its signature is ripples and a halo that are far from those of any cold cloud."""
+        if evidence is Evidence.ANSWER:
+            return super().shows(evidence)
+        with _one_thread(), suppress(UnexplainedError):
+            if evidence is Evidence.PROOF:
+                return self._proven is not None
+            return looks_thermal(self._faint[0], most_halo=1.5)
+        return False
 
-    def __init__(
-        self, image: np.ndarray, weights: np.ndarray | None, camera: Camera, seed: int
-    ) -> None:
-        self._image, self._weights, self._camera, self._seed = image, weights, camera, seed
-        self._cliff: Cloud | None = None
-        self._refusal: UnexplainedError | None = None
-
-    def proven(self) -> Reconstruction | None:
+    def solve(self) -> Reconstruction:
         with _one_thread():
-            try:
-                field = self._prove()
-            except UnexplainedError as error:
-                self._refusal, field = error, None
-            return self._result(field) if field else None
+            return self._result(self._proven or self.estimate())
 
-    def is_plainly_thermal(self) -> bool:
-        """Whether the cloud is far from any cold one. To be called once `proven` has given None."""
-        with _one_thread():
-            try:
-                return looks_thermal(self._faint[0], most_halo=1.5)
-            except UnexplainedError as error:
-                self._refusal = error
-                return False
-
-    def estimated(self) -> Reconstruction:
-        """To be called once `proven` has given None."""
-        with _one_thread():
-            try:
-                return self._result(self.estimate())
-            except UnexplainedError as error:
-                pixel_x0 = self._camera.pixel_x0
-                return Reconstruction.undetermined(self._image, str(error), "wave", pixel_x0)
-
-    def _prove(self) -> Field | None:
-        self._usable, self._offset, self._unit = _standardise(self._image, self._weights)
-        camera = self._camera
+    @_stage
+    def _prepared(self) -> _Prepared:
+        """A smooth background is looked for only where a uniform one leaves no sharp cutoff."""
+        seen, start = self.observation, self.observation.cloud
+        image, offset, unit = seen.scaled
         # Weighted fits are slow, and only an image that could be proven repays them.
-        weights = self._weights if _corner_noise(self._usable) < 0.002 else None
-        self._cliff = find_cliff(self._usable, weights, camera)
-        if self._cliff is None or self._cliff.contrast < _SHARP:
-            background = smooth_background(self._usable, camera.pixel_x0)
-            if background is not None:
-                self._usable = self._usable - background
-                self._offset += self._unit * float(background.max())
-                self._cliff = find_cliff(self._usable, weights, camera)
-        cloud = self._cliff
+        weights = seen.weights if seen.white_noise < 0.002 * unit else None
+        cut = find_cliff(image, weights, seen.camera, start)
+        if (cut is None or cut.contrast < _SHARP) and (
+            background := smooth_background(image, seen.camera.pixel_x0)
+        ) is not None:
+            image, offset = image - background, offset + unit * float(background.max())
+            centre, radius = moments(image, seen.camera.pixel_x0)
+            start = replace(start, centre=centre, radius=radius)
+            cut = find_cliff(image, weights, seen.camera, start)
+        return _Prepared(image, weights, offset, unit, start, cut)
+
+    @_stage
+    def _proven(self) -> Field | None:
+        camera, (image, weights, _, _, start, cloud) = self.observation.camera, self._prepared
         # Whether the pixels are points or areas shows in so clean an image, so both are tried.
         for other in (None, replace(camera, binned=not camera.binned)):
-            cloud = cloud if other is None else find_cliff(self._usable, weights, other)
+            cloud = cloud if other is None else find_cliff(image, weights, other, start)
             if cloud is None or cloud.contrast < _SHARP:
                 break
-            solver = ExactSolver(cloud, self._seed)
+            solver = ExactSolver(cloud, self.seed)
             if solver.is_proven(fit := solver.solve()):
                 if not is_generic(fit.modes):
                     raise UnexplainedError(_TOO_REGULAR)
@@ -130,28 +139,28 @@ class WaveFit:
                 return Field(cloud, fit.modes, "certified", reason, details)
         return None
 
-    @cached_property
-    def _faint(self) -> tuple[Cloud, Noise]:
-        if self._refusal is not None:
-            raise self._refusal
-        wide = survey(self._usable, self._camera, self._cliff)
-        if self._weights is not None:
-            wide = wide.inpainted(self._weights == 0)
-        noise = measure_noise(wide, self._weights)
-        return find_faint_cliff(wide, noise.mean, self._cliff), noise
+    @_stage
+    def _faint(self) -> tuple[ExpandedCloud, Noise]:
+        seen, prepared = self.observation, self._prepared
+        _ = self._proven  # a cloud that is too regular for a proof is so for an estimate too
+        wide = survey(prepared.image, seen.camera, prepared.start, prepared.cut)
+        if seen.weights is not None:
+            wide = wide.inpainted(seen.missing)
+        noise = measure_noise(wide, seen.weights)
+        return find_faint_cliff(wide, noise.mean, prepared.cut), noise
 
     def estimate(self) -> Field:
-        cloud, noise = self._faint
+        (cloud, noise), seen, cut = self._faint, self.observation, self._prepared.cut
         # A top mode's occupation, over the noise in the atoms of a unit area.
-        clarity = (cloud.occupation or 0) / noise.typical**0.5 / self._camera.pixel_x0
+        clarity = (cloud.occupation or 0) / noise.typical**0.5 / seen.camera.pixel_x0
         if clarity < _LEAST_CLARITY:
             bearable = noise.share * clarity / _LEAST_CLARITY
             raise UnexplainedError(
                 f"The noise is {noise.share:.0%} of the density, and this cloud's phase needs it "
                 f"under about {bearable:.0%}. Image more atoms, or with more light."
             )
-        profile, random = noise.profile(cloud.expansion, self._weights), default_rng(self._seed)
-        if self._cliff is None or self._cliff.count != cloud.count:
+        profile, random = noise.profile(cloud.expansion, seen.weights), default_rng(self.seed)
+        if cut is None or cut.count != cloud.count:
             cloud = locate(cloud, profile, random)
         fit = fit_noisy(cloud, profile, random)
         worst = _WORST_UNANIMOUS_MISFIT if fit.agreement > _UNANIMOUS else _WORST_MISFIT
@@ -175,20 +184,21 @@ class WaveFit:
         return Field(fit.cloud, fit.modes, "estimated", reason, details, fit)
 
     def _result(self, field: Field) -> Reconstruction:
-        expansion, shape, reason = field.cloud.expansion, self._image.shape, field.reason
-        pixel_x0, modes = expansion.camera.pixel_x0, field.modes * np.sqrt(self._unit)
-        if abs(pixel_x0 / self._camera.pixel_x0 - 1) > 1e-3:
+        seen, offset, unit = self.observation, self._prepared.offset, self._prepared.unit
+        expansion, shape, reason = field.cloud.expansion, seen.image.shape, field.reason
+        pixel_x0, modes = expansion.camera.pixel_x0, field.modes * np.sqrt(unit)
+        if abs(pixel_x0 / seen.camera.pixel_x0 - 1) > 1e-3:
             reason += f" The image fixes the pixel at {pixel_x0:.5g} oscillator lengths."
         psi = render(modes, shape, pixel_x0, expansion.centre)
         slopes = render_slopes(modes, shape, pixel_x0, expansion.centre)
         details = {
             "e_cut": field.cloud.count + 1,
-            "background": self._offset + self._unit * expansion.background,
+            "background": offset + unit * expansion.background,
             "total": float(np.vdot(modes, modes).real),
             "binned": expansion.camera.binned,
         }
         return Reconstruction(
-            self._image,
+            seen.image,
             psi,
             phase_gradient(psi, slopes),
             _rated(field),
@@ -201,7 +211,7 @@ class WaveFit:
         )
 
 
-def _explains(cloud: Cloud) -> str:
+def _explains(cloud: ExpandedCloud) -> str:
     return f"A field with cutoff {cloud.count + 1} explains the image"
 
 
@@ -215,24 +225,6 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _standardise(image: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, float, float]:
-    """The image scaled to [0, 1], its offset and its unit. Ignored pixels copy a neighbour."""
-    if min(image.shape) < 16:
-        raise UnexplainedError(f"An image of {image.shape} pixels is too small to resolve a cloud.")
-    if weights is not None:
-        image = fill_nearest(image, weights == 0)
-    offset, unit = float(image.min()), float(np.ptp(image))
-    if not unit > 0:
-        raise UnexplainedError("The image is blank: it holds no cloud.")
-    return (image - offset) / unit, offset, unit
-
-
-def _corner_noise(image: np.ndarray) -> float:
-    """The noise in the quietest corner, from fourth differences, which hardly see a cloud."""
-    ends = np.s_[:12], np.s_[-12:]
-    return min(float(np.diff(image[y, x], 4).std()) for y in ends for x in ends) / np.sqrt(70)
-
-
 def _rated(field: Field) -> pa.Table:
     found = field_vortices(field.modes, field.cloud)
     if field.noisy is None:
@@ -243,7 +235,7 @@ def _rated(field: Field) -> pa.Table:
     return vortex_table(x, y, charge * (chance >= LEAST_CONFIDENCE), chance)
 
 
-def field_vortices(modes: np.ndarray, cloud: Cloud) -> pa.Table:
+def field_vortices(modes: np.ndarray, cloud: ExpandedCloud) -> pa.Table:
     """The field's vortices in the image's pixels, found on a grid 0.05 to 0.1 lengths fine."""
     expansion = cloud.expansion
     pixel_x0, (rows, columns) = expansion.camera.pixel_x0, expansion.image.shape

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 from bec_ray.pgpe.transform import Transform, from_grid, scale, squared, to_grid
-from bec_ray.phase.wave.cutoff import Cloud
+from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.grid import Grid, Sight, mirror_in_place, quadrants, refilled
 from bec_ray.phase.wave.replicas import mean_field
 from bec_ray.phase.wave.restore import restore
@@ -29,7 +29,7 @@ _FILTER_EVERY = 4  # iterations
 
 
 class LiftedSearch:
-    def __init__(self, cloud: Cloud, modes: np.ndarray) -> None:
+    def __init__(self, cloud: ExpandedCloud, modes: np.ndarray) -> None:
         from scipy.ndimage import gaussian_filter
 
         self._grid = grid = Grid(cloud.count, 1.3)  # an aliased filter would be unstable
@@ -41,7 +41,7 @@ class LiftedSearch:
         self._x, self._blocks = grid.state(grid.field(modes))
         self._gains = grid.gains(_DAMPING, _DAMPING_POWER)
 
-    def cycle(self, cloud: Cloud) -> np.ndarray:
+    def cycle(self, cloud: ExpandedCloud) -> np.ndarray:
         """Search on, from hot to cool. Returns the mean amplitudes (M, M) of the last third.
 
         The cloud's centre may have moved a little since the last cycle.

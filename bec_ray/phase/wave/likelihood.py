@@ -3,7 +3,7 @@
 import numpy as np
 
 from bec_ray.pgpe.basis import hermite_functions, mode_mask, quadrature, synthesise
-from bec_ray.phase.wave.cutoff import Cloud
+from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.expansion import density_functions
 
 
@@ -14,7 +14,7 @@ class Likelihood:
     needs the expansion's coefficients only, so its cost does not grow with the image.
     """
 
-    def __init__(self, cloud: Cloud) -> None:
+    def __init__(self, cloud: ExpandedCloud) -> None:
         expansion = cloud.expansion
         nodes, weights = quadrature(2 * cloud.count)
         analysis = density_functions(expansion.order + 1, nodes) * weights

@@ -6,7 +6,7 @@ error in the centre blunts it. Even a molten search feels that edge better than 
 
 import numpy as np
 
-from bec_ray.phase.wave.cutoff import Cloud
+from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.replicas import DAMPING, time_average
 from bec_ray.phase.wave.search import NoiseProfile, Search
 from bec_ray.phase.wave.trials import filling
@@ -16,7 +16,9 @@ _FURTHEST_X0 = 0.2  # in one step
 _FILLED = 0.66  # the least `filling` of a shell that is added
 
 
-def locate(cloud: Cloud, profile: NoiseProfile, random: np.random.Generator) -> Cloud:
+def locate(
+    cloud: ExpandedCloud, profile: NoiseProfile, random: np.random.Generator
+) -> ExpandedCloud:
     """The density's ramp gives the centre to 0.1 oscillator lengths, and may miss one shell."""
     cloud = _centred(cloud, profile, random, 20)
     if Search(cloud, profile).refills:  # then the ramp errs less often than this test
@@ -27,8 +29,8 @@ def locate(cloud: Cloud, profile: NoiseProfile, random: np.random.Generator) -> 
 
 
 def _centred(
-    cloud: Cloud, profile: NoiseProfile, random: np.random.Generator, snapshots: int
-) -> Cloud:
+    cloud: ExpandedCloud, profile: NoiseProfile, random: np.random.Generator, snapshots: int
+) -> ExpandedCloud:
     """Move to where the drag vanishes, by a straight line through four probes."""
     drags, modes = [], None
     for probe in _PROBES_X0:

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from bec_ray.phase.wave.cutoff import Cloud
+from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.lifted import CYCLE, LiftedSearch
 from bec_ray.phase.wave.replicas import STEP, align, find_consensus, overlap, time_average
 from bec_ray.phase.wave.search import NoiseProfile, Search
@@ -23,7 +23,7 @@ _cost = attrgetter("cost")
 
 @dataclass(frozen=True)
 class NoisyFit:
-    cloud: Cloud
+    cloud: ExpandedCloud
     modes: np.ndarray
     replicas: np.ndarray  # independent answers, aligned with `modes`
     followers: np.ndarray  # the means of searches that went on from those, aligned too
@@ -33,7 +33,7 @@ class NoisyFit:
     blurred: bool  # whether ripples were hidden, and had to be filled in
 
 
-def fit_noisy(cloud: Cloud, profile: NoiseProfile, random: np.random.Generator) -> NoisyFit:
+def fit_noisy(cloud: ExpandedCloud, profile: NoiseProfile, random: np.random.Generator) -> NoisyFit:
     blurred, iterations = Search(cloud, profile).refills, 0
     earlier: list[Trial] = []
     for number, (searches, snapshots) in enumerate(_ROUNDS[blurred]):
@@ -85,7 +85,7 @@ def _adjust(
 
 
 def _lift(
-    cloud: Cloud, start: np.ndarray, profile: NoiseProfile
+    cloud: ExpandedCloud, start: np.ndarray, profile: NoiseProfile
 ) -> tuple[Trial, np.ndarray, list[np.ndarray]]:
     """The lifted search's best trial; and about its centre, the whole mean and each cycle's."""
     search, cycles = LiftedSearch(cloud, start), []

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bec_ray.phase.wave.cutoff import Cloud
+from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.expansion import Axis, density_functions
 from bec_ray.phase.wave.prior import thermal_densities
 
@@ -23,7 +23,7 @@ class Restored:
     hidden: float  # the share of the variance that is unseen ripples, and not noise
 
 
-def restore(cloud: Cloud, nodes: np.ndarray, flat_prior: float | None = None) -> Restored:
+def restore(cloud: ExpandedCloud, nodes: np.ndarray, flat_prior: float | None = None) -> Restored:
     """Filter in the basis of the camera's singular vectors, where it only scales each component.
 
     The components' variances are a thermal cloud's, unless `flat_prior` gives one for all.

@@ -17,7 +17,7 @@ import numpy as np
 from numba import njit
 
 from bec_ray.pgpe.transform import Transform, from_grid, scale, squared, to_grid
-from bec_ray.phase.wave.cutoff import Cloud
+from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.grid import Grid, Sight, mirror_in_place, quadrants, refilled
 from bec_ray.phase.wave.restore import restore
 
@@ -45,7 +45,7 @@ class Search:
     the harder noisy amplitudes are enforced, the more their contradictions stir the field.
     """
 
-    def __init__(self, cloud: Cloud, profile: NoiseProfile | None = None) -> None:
+    def __init__(self, cloud: ExpandedCloud, profile: NoiseProfile | None = None) -> None:
         self._grid = Grid(cloud.count)
         restored = restore(cloud, self._grid.nodes)
         total = np.maximum(restored.density, 0).sum()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bec_ray.pgpe.basis import hermite_functions, mode_energies, mode_mask, quadrature
-from bec_ray.phase.wave.cutoff import Cloud
+from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.likelihood import Likelihood
 from bec_ray.phase.wave.replicas import time_average
 from bec_ray.phase.wave.search import NoiseProfile, Search
@@ -18,13 +18,13 @@ _DESCENT = 40  # iterations
 class Trial:
     """The likeliest field near a guess, for one centre and cutoff."""
 
-    cloud: Cloud
+    cloud: ExpandedCloud
     modes: np.ndarray
     misfit: float  # χ² per degree of freedom, above that of the best density with this cutoff
     cost: float  # minus the log-posterior
 
 
-def relax(cloud: Cloud, guess: np.ndarray, profile: NoiseProfile) -> Trial:
+def relax(cloud: ExpandedCloud, guess: np.ndarray, profile: NoiseProfile) -> Trial:
     search = Search(cloud, profile)
     search.resume(guess)
     for search.softness, iterations in ((1.5, 100), (4.0, 200)):
@@ -32,7 +32,7 @@ def relax(cloud: Cloud, guess: np.ndarray, profile: NoiseProfile) -> Trial:
     return polish(cloud, search.modes(), _DESCENT)
 
 
-def polish(cloud: Cloud, guess: np.ndarray, iterations: int) -> Trial:
+def polish(cloud: ExpandedCloud, guess: np.ndarray, iterations: int) -> Trial:
     """Descend on the true likelihood, with thermal occupations as a Gaussian prior."""
     likelihood, count = Likelihood(cloud), cloud.count
     precision = mode_energies(count + 1) / (count * (cloud.occupation or 1))
@@ -43,7 +43,7 @@ def polish(cloud: Cloud, guess: np.ndarray, iterations: int) -> Trial:
     return Trial(cloud, modes, excess / likelihood.freedom, cost)
 
 
-def follow(trial: Trial, cloud: Cloud) -> Trial:
+def follow(trial: Trial, cloud: ExpandedCloud) -> Trial:
     """The trial about another cloud's centre, after a short descent."""
     return polish(cloud, carry(trial.modes, trial.cloud, cloud), _DESCENT)
 
@@ -81,7 +81,7 @@ def filling(modes: np.ndarray) -> float:
     return float(top / np.mean(below))
 
 
-def carry(modes: np.ndarray, old: Cloud, new: Cloud) -> np.ndarray:
+def carry(modes: np.ndarray, old: ExpandedCloud, new: ExpandedCloud) -> np.ndarray:
     """Amplitudes (..., M, M) about one cloud's centre, as those about another's."""
     shift = np.subtract(new.expansion.centre, old.expansion.centre) * old.expansion.camera.pixel_x0
     nodes, weights = (np.sqrt(2) * values for values in quadrature(new.count + old.count))

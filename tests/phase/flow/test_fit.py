@@ -10,7 +10,8 @@ from skimage import data
 from bec_ray import pgpe, read_image
 from bec_ray.imaging.camera import Camera
 from bec_ray.phase.flow.cases import ColdCase, relative_hits
-from bec_ray.phase.flow.fit import fit_flow
+from bec_ray.phase.flow.fit import FlowFit
+from bec_ray.phase.observation import Observation
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.scores import VortexCounts, fidelity
 from bec_ray.scenes.cold_states import moving_state
@@ -18,9 +19,9 @@ from bec_ray.scenes.cold_states import moving_state
 CAMERA = Camera(0.1)
 
 
-def fit(case, image=None, weights=None, camera=None, **options):
+def fit(case=None, image=None, weights=None, camera=None, **options):
     image = case.image if image is None else image
-    return fit_flow(image, weights, camera or case.camera, seed=0, **options)
+    return FlowFit(Observation(image, camera or case.camera, weights, **options)).result
 
 
 def assert_all_right(case, result):
@@ -46,7 +47,7 @@ def test_another_programs_rotating_condensate(shared_data, noise):
     field = field.reshape(257, 257)
     density = abs(field) ** 2
     image = density + np.random.default_rng(0).normal(0, noise * density.max(), density.shape)
-    result = fit_flow(image, None, Camera(0.05), seed=0)
+    result = fit(image=image, camera=Camera(0.05))
     assert result.verdict == "estimated" and result.vortices["charge"].to_pylist() == [1] * 4
     assert result.details["omega"] == pytest.approx(0.71, abs=0.03)
     assert result.details["c_nl"] == pytest.approx(100, rel=0.25)
@@ -158,7 +159,7 @@ def test_a_cloud_without_vortices_gives_none(noise):
 def test_a_thermal_cloud_is_refused(thermal_modes, noise):
     for density in abs(pgpe.render(thermal_modes[:2], (160, 160), 0.1)) ** 2:
         image = density / density.max() + np.random.default_rng(6).normal(0, noise / 3, (160, 160))
-        assert_nothing(fit_flow(image, None, CAMERA, seed=0))
+        assert_nothing(fit(image=image, camera=CAMERA))
 
 
 def test_what_is_no_cloud_is_refused(lattices):
@@ -169,10 +170,10 @@ def test_what_is_no_cloud_is_refused(lattices):
     others += [np.ones((50, 50)), np.full((50, 50), np.nan), -ColdCase(lattices[7], CAMERA).image]
     for image in others:
         for trapped in (True, False):
-            assert_nothing(fit_flow(image, None, CAMERA, seed=0, trapped=trapped))
+            assert_nothing(fit(image=image, camera=CAMERA, trapped=trapped))
 
 
 def test_a_real_shot_without_vortices_is_refused(shared_data):
     image = read_image(next((shared_data / "absorption_fits").glob("*.fits")))
     for trapped in (True, False):
-        assert_nothing(fit_flow(image, None, CAMERA, seed=0, trapped=trapped))
+        assert_nothing(fit(image=image, camera=CAMERA, trapped=trapped))
