@@ -12,7 +12,7 @@ from bec_ray.cli.commands.tune import conclude
 from bec_ray.cli.jobs import main
 from bec_ray.core.config import Config
 from bec_ray.core.datasets import MANIFEST, read_dataset
-from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.errors import InputError, check_integer
 from bec_ray.core.progress import Progress
 from bec_ray.core.stages import Step, steps_in
 from bec_ray.distributed.evaluate_vae import evaluate_vae
@@ -20,23 +20,12 @@ from bec_ray.distributed.jobs import Job
 from bec_ray.distributed.sample import sample_dataset
 from bec_ray.distributed.train import train_on_ray
 from bec_ray.distributed.tune_vae import tune_vae
-from bec_ray.latent.config import VaeConfig
+from bec_ray.latent.config import Restarts, VaeConfig
 from bec_ray.latent.inputs import load_phases
 from bec_ray.latent.task import VaeTask, prepare_task
 from bec_ray.sine_gordon.scan import Scan
 from bec_ray.training.sweep import REPORT_FILE
 from bec_ray.training.weights import MODEL_FILE
-
-
-@dataclass(frozen=True)
-class Restarts(Config):
-    betas: tuple[float, ...] = ()  # by default, that of [train]
-    restarts: int = 3
-
-    def __post_init__(self) -> None:
-        check_integer("restarts", self.restarts, at_least=1, at_most=1000)
-        for beta in self.betas:
-            check_number("betas", beta, at_least=0)
 
 
 @dataclass(frozen=True)
@@ -108,7 +97,8 @@ class LatentJob(Job):
 
     def _draw(self, out: Path, _: Progress) -> None:
         shots, seed = self.figures.shots, self.figures.seed
-        draw_figures(out / "figures", str(_model(out)), out / "sweep", shots, seed, overwrite=True)
+        model = {"model": _model(out)}
+        draw_figures(out / "figures", model, out / "sweep", shots, seed, overwrite=True)
 
 
 def _model(out: Path) -> Path:

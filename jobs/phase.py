@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from bec_ray.cli.commands.evaluate import print_scores
 from bec_ray.cli.commands.figures.phase import phase as draw_figures
@@ -51,7 +52,7 @@ class Evaluation(Config):
         for method in self.methods:
             self.settings(method)
 
-    def settings(self, method: str, model: Path = Path()) -> ReconstructionConfig:
+    def settings(self, method: Any, model: Path = Path()) -> ReconstructionConfig:
         weights = str(model) if method == "networks" else None
         return ReconstructionConfig(pixel_x0=PIXEL_X0, method=method, model=weights, seed=self.seed)
 

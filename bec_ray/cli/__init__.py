@@ -11,6 +11,7 @@ from types import ModuleType
 import typer
 
 from bec_ray.cli import commands
+from bec_ray.cli.flags import add_command
 from bec_ray.core.errors import BecRayError
 from bec_ray.core.machine import reuse_memory
 
@@ -31,7 +32,7 @@ def build_app(package: ModuleType = commands) -> typer.Typer:
         if found.ispkg:
             app.add_typer(build_app(module), name=name)
         else:
-            app.command(name)(getattr(module, found.name))
+            add_command(app, name, getattr(module, found.name))
     return app
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from bec_ray.cli.batches import Printer
 from bec_ray.cli.progress import complain, say
 from bec_ray.core.datasets import check_destination, write_dataset
-from bec_ray.core.errors import InputError, check_number
+from bec_ray.core.errors import InputError
 from bec_ray.core.staging import refuse_outputs, staged_together
 from bec_ray.core.tables import printable, write_csv
 from bec_ray.files.runner import Batch
@@ -31,8 +31,6 @@ def run_fringes(
     """Fit and store the pictures, and return the exit status."""
     if lab.object_pixel_um is None:
         raise InputError("Give --pixel-um, the size of a pixel at the atoms.")
-    if lab.psf_um is not None:
-        check_number("psf_um", lab.psf_um, at_least=0)
     with suppress(ValueError):
         origin = float(origin)
     dataset, sheet, figure = out / "phases", out / "phases.csv", out / "fits.png"

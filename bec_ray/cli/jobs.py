@@ -9,10 +9,12 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from bec_ray.cli import options, run_plainly
+from bec_ray.cli import run_plainly
+from bec_ray.cli.flags import Given, add_command
 from bec_ray.core.errors import InputError
 from bec_ray.core.stages import STAGES, pending_steps
 from bec_ray.distributed.jobs import Job
+from bec_ray.distributed.options import Compute
 from bec_ray.distributed.start import ray_session
 
 _QUIET_S = 10
@@ -26,12 +28,11 @@ def main(kind: type[Job]) -> None:
             list[str] | None, Option(help=f"One of {', '.join(STAGES)}; repeat for several.")
         ] = None,
         check: Annotated[bool, Option("--check", help="Only list what is left to do.")] = False,
-        actors: options.Actors = None,
-        workers: Annotated[int | None, Option(help="Ray Train workers.")] = None,
-        gpu: Annotated[bool | None, Option(help="Give each training worker a GPU.")] = None,
-        address: options.Address = None,
+        *,
+        compute: Annotated[Given, Compute.options("actors", "workers", "gpu", default=None)],
+        cluster: Annotated[Given, Compute.options("address")],
     ) -> None:
-        job = kind.read(config, actors=actors, workers=workers, gpu=gpu)
+        job = kind.read(config, **compute)
         if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ and not out.is_absolute():
             raise InputError("A submitted job's own folder is temporary. Give --out a full path.")
         steps = job.steps(out.absolute())
@@ -41,7 +42,7 @@ def main(kind: type[Job]) -> None:
             print(f"{step.stage:9} {step.folder.name:22} {state}", flush=True)
         if check or not pending:
             return
-        with ray_session(address):
+        with ray_session(**cluster):
             job.resources.check({step.stage for step in pending})
             for step in pending:
                 start = time.monotonic()
@@ -49,7 +50,8 @@ def main(kind: type[Job]) -> None:
                 print(f"Finished {step.folder} in {time.monotonic() - start:.0f} s.", flush=True)
 
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.command(help=kind.__doc__)(run)
+    run.__doc__ = kind.__doc__
+    add_command(app, "job", run)
     run_plainly(app)
 
 

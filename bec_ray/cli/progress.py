@@ -3,7 +3,10 @@
 import sys
 from collections.abc import Iterable
 
+from bec_ray.core.errors import reworded
 from bec_ray.core.progress import progress_bar as progress_bar
+
+FLAGS: dict[str, str] = {}  # of the running command, by their keywords
 
 
 def say(lines: Iterable[str]) -> None:
@@ -13,4 +16,4 @@ def say(lines: Iterable[str]) -> None:
 
 def complain(lines: Iterable[str]) -> None:
     for line in lines:
-        print(f"bec-ray: {line}", file=sys.stderr)
+        print(f"bec-ray: {reworded(line, FLAGS)}", file=sys.stderr)

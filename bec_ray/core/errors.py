@@ -1,14 +1,36 @@
 """The errors that bec-ray raises on purpose, and the argument checks that raise them."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
+_FLAG = re.compile(r"(?<![^\s(])--([a-z][a-z0-9-]*)(?![\w/-]|\.\w)")
+# Quoted text, and a name within a path or before "=", is the user's own.
+_KEYWORD = re.compile(
+    r"(?<!\w)'[^']*'|`(\w+)`|^(\w+)(?= must| needs| takes| is required)"
+    r"|(?<![^\s(])([a-z0-9]+_\w+)(?![\w/=-]| =|\.\w|:)"
+)
+
 
 class BecRayError(Exception):
-    """A failure whose one-line message names the cause and the remedy."""
+    """A failure whose one-line message names the cause and the remedy.
+
+    It names options as Python and HTTP do: one that is written as --stack-axis becomes
+    `stack_axis`. The command and the page put their own words in, with `reworded`.
+    """
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(_FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", str(message)))
+
+
+def reworded(message: str, words: Mapping[str, str]) -> str:
+    """`message` with an interface's `words` for the keywords in it."""
+    if re.match(r".*\.toml: ", message):  # whose keys they are
+        return message
+    return _KEYWORD.sub(lambda name: words.get(name[name.lastindex or 0], name[0]), message)
 
 
 class InputError(BecRayError, ValueError):

@@ -1,7 +1,7 @@
 """An experiment, described once in laboratory units. Any part of it may be unknown.
 
 `imaging.forward.ForwardModel.of` turns one into the model that forms its images, and
-`Lab.experiment` makes one from the flat keys that people type.
+`Lab.experiment` makes one from the flat keys that people type: the parts' `option` fields.
 """
 
 import math
@@ -10,45 +10,48 @@ from typing import Literal
 
 from bec_ray.core.config import Config
 from bec_ray.core.errors import InputError, check_number
+from bec_ray.core.options import option
 from bec_ray.core.units import BOHR_RADIUS, HBAR, find_species
 
-
-def _check(config: Config, names: str, **bounds: float) -> None:
-    """Every value of these fields that is given, each of a pair too."""
-    for name in names.split():
-        value = getattr(config, name)
-        for number in value if isinstance(value, tuple | list) else (value,):
-            if number is not None:
-                check_number(name, number, **bounds)
+TRAP, OPTICS, RAW = "The trap", "The optics", "Absorption imaging, from raw frames"
+SIMULATING = "Used only to simulate, as plan does"
 
 
 @dataclass(frozen=True)
 class Trap(Config):
     """The potential in the plane, and the frequency ω_z/2π that makes the gas flat."""
 
-    kind: Literal["harmonic", "box", "ring"] | None = None
-    trap_hz: float | tuple[float, float] | None = None
-    box_um: tuple[float, float] | None = None  # its two diameters
-    ring_um: tuple[float, float] | None = None  # its inner and outer diameter
-    axial_hz: float | None = None
+    kind: Literal["harmonic", "box", "ring"] | None = option(
+        None, "Trap's shape.", group=TRAP, alias="trap", unset="from the other keys, or the image"
+    )
+    trap_hz: float | tuple[float, float] | None = option(
+        None, "Radial trap frequency: ω/2π, or two for an elliptical trap.", above=0, form="X[,Y]"
+    )
+    box_um: tuple[float, float] | None = option(
+        None, "Box's two diameters.", group=SIMULATING, above=0
+    )
+    ring_um: tuple[float, float] | None = option(
+        None, "Ring's diameters: the inner, then the outer.", group=SIMULATING, above=0
+    )
+    axial_hz: float | None = option(None, "Axial trap frequency.", group=SIMULATING, above=0)
 
     def __post_init__(self) -> None:
-        _check(self, "trap_hz box_um ring_um axial_hz", above=0)
-        if self.kind not in (None, "harmonic", "box", "ring"):
-            raise InputError(f"trap must be harmonic, box or ring, got {self.kind!r}.")
+        super().__post_init__()
         if self.ring_um is not None and self.ring_um[0] >= self.ring_um[1]:
             raise InputError("ring_um is the inner diameter, and then the larger outer one.")
 
 
 @dataclass(frozen=True)
 class Gas(Config):
-    species: str = "Rb87"
-    atoms: float | None = None
-    scattering_length_a0: float | None = None  # by default, the species' own
+    species: str = option("Rb87", "Isotope.", group=TRAP)
+    atoms: float | None = option(None, "Atoms in the cloud.", group=SIMULATING, above=0)
+    scattering_length_a0: float | None = option(
+        None, "Scattering length, in Bohr radii.", group=SIMULATING, above=0, unset="the species'"
+    )
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         find_species(self.species)
-        _check(self, "atoms scattering_length_a0", above=0)
 
     @property
     def um2_per_ms(self) -> float:
@@ -60,32 +63,47 @@ class Gas(Config):
 class Flight(Config):
     """`slow` is the axial expansion of a gas with μ ≫ ħω_z."""
 
-    tof_ms: float = 0.0
+    tof_ms: float = option(0.0, "Time of flight: 0 in the trap.", at_least=0, unset="not known")
     slow: bool = False
-
-    def __post_init__(self) -> None:
-        _check(self, "tof_ms", at_least=0)
 
 
 @dataclass(frozen=True)
 class Optics(Config):
     """The probe, the lens and the pixels. Lengths are at the atoms."""
 
-    pixel_um: float | None = None
-    binned: bool = True  # a pixel is the mean over its area
-    psf_um: float | None = None  # σ of a Gaussian blur of the light
-    numerical_aperture: float | None = None  # of a pupil that passes the light's amplitude
-    defocus_um: float = 0.0
-    imaged_fraction: float | None = None
-    alpha: float = 1.0  # by which the cross-section falls short of 3λ²/2π
+    pixel_um: float | None = option(None, "Pixel size at the atoms.", above=0)
+    binned: bool = option(
+        True,
+        "Binned pixels: each is the mean over its area, and not the value at its centre.",
+        group=OPTICS,
+        unset="with lab units",
+    )
+    psf_um: float | None = option(None, "Gaussian blur: its σ at the atoms.", at_least=0)
+    numerical_aperture: float | None = option(
+        None, "Numerical aperture. Any Gaussian blur adds to it.", group=OPTICS, above=0, at_most=1
+    )
+    defocus_um: float = option(0.0, "Distance from the lens's focus.", group=OPTICS)
+    imaged_fraction: float | None = option(
+        None,
+        "Share of the atoms imaged.",
+        group=RAW,
+        above=0,
+        at_most=1,
+        unset="1, or in a simulation a peak optical density of 1.5",
+    )
+    alpha: float = option(
+        1.0,
+        "Cross-section's correction: the factor by which it falls short of 3λ²/2π, ideally 1.",
+        group=RAW,
+        above=0,
+        unset="no calibration",
+    )
     saturation: float = 0.0  # the probe's I/I_sat
-    detuning_mhz: float = 0.0
+    detuning_mhz: float = option(0.0, "Probe's detuning.", group=RAW)
 
     def __post_init__(self) -> None:
-        _check(self, "pixel_um alpha", above=0)
-        _check(self, "psf_um saturation", at_least=0)
-        _check(self, "numerical_aperture imaged_fraction", above=0, at_most=1)
-        _check(self, "defocus_um detuning_mhz")
+        super().__post_init__()
+        check_number("saturation", self.saturation, at_least=0)
         if self.defocus_um and self.numerical_aperture is None:
             raise InputError("defocus_um needs numerical_aperture.")
 
@@ -95,16 +113,19 @@ class Noise(Config):
     """The defaults add none."""
 
     counted: bool = False  # whether the imaged atoms have their shot noise
-    photons: float | None = None  # detected in one pixel of the probe frame
+    photons: float | None = option(
+        None, "Photons detected in a pixel of the probe.", group=SIMULATING, above=0, unset="1000"
+    )
     read_noise: float = 0.0  # in photons, for each pixel of each frame
     fringes: float = 0.0  # RMS change of the probe between the two frames, as a share of it
     dust: float = 0.0  # the same, at the middle of a grain's rings
     dead_pixels: float = 0.0  # their share of all pixels
 
     def __post_init__(self) -> None:
-        _check(self, "photons", above=0)
-        _check(self, "read_noise", at_least=0)
-        _check(self, "fringes dust dead_pixels", at_least=0, at_most=1)
+        super().__post_init__()
+        check_number("read_noise", self.read_noise, at_least=0)
+        for name in ("fringes", "dust", "dead_pixels"):
+            check_number(name, getattr(self, name), at_least=0, at_most=1)
         if self.read_noise and self.photons is None:
             raise InputError("read_noise needs photons, the probe's count in one pixel.")
 
@@ -137,3 +158,9 @@ class Experiment(Config):
     def cross_section_um2(self) -> float:
         """σ₀ = 3λ²/2π."""
         return 3 * find_species(self.gas.species).wavelength_um ** 2 / (2 * math.pi)
+
+    @property
+    def pupil_um(self) -> float:
+        """σ = 0.21 λ/NA, of the Gaussian blur most like the pupil's; 0 without one."""
+        aperture = self.optics.numerical_aperture or math.inf
+        return 0.21 * find_species(self.gas.species).wavelength_um / aperture

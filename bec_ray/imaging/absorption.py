@@ -51,7 +51,7 @@ def absorb(
         species = find_species(lab.species)
         density *= lab.alpha * (1 + (2 * lab.detuning_mhz / species.linewidth_mhz) ** 2)
         density += (probe - atoms) / lab.saturation_counts
-        density /= 3 * species.wavelength_um**2 / (2 * math.pi) * lab.imaged_fraction
+        density /= 3 * species.wavelength_um**2 / (2 * math.pi) * (lab.imaged_fraction or 1)
     return density, counts
 
 

@@ -4,112 +4,200 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, get_args, get_type_hints
 
-from bec_ray.core.config import Config, check_keys
-from bec_ray.core.errors import InputError, check_number
-from bec_ray.core.units import find_species
+from bec_ray.core import experiment as parts
+from bec_ray.core.config import Config, config_of
+from bec_ray.core.errors import InputError
+from bec_ray.core.experiment import OPTICS, RAW, TRAP, Experiment
+from bec_ray.core.options import option
+from bec_ray.core.units import oscillator_length_um
 
-CHANNELS = ("red", "green", "blue")
-_CHOICES = {
-    "channel": CHANNELS,
-    "labels": ("none", "column", "row", "both"),
-    "decimal": ("comma", "point"),
-    "stack_axis": ("first", "last"),
-}
+Channel = Literal["red", "green", "blue"]
+CHANNELS = get_args(Channel)
+FILES, SEARCH = "The files", "Where to look, and for what"
 # The ways to state the pixel size, and the blur. Overriding one way sets the others aside.
 _ALTERNATIVES = (
     ({"pixel_x0"}, {"pixel_um"}, {"camera_pixel_um", "magnification"}),
     ({"psf_x0"}, {"psf_um"}),
 )
+_SHAPES = {"pixel_x0": "harmonic", "trap_hz": "harmonic", "box_um": "box", "ring_um": "ring"}
+_PARTS: dict[str, type[Config]] = get_type_hints(Experiment)
+
+if TYPE_CHECKING:
+
+    @dataclass(frozen=True, kw_only=True)
+    class _Flat(parts.Trap, parts.Gas, parts.Flight, parts.Optics, parts.Noise):
+        trap: str | None = None
+
+else:
+    _Flat = config_of("_Flat", {k: o for p in _PARTS.values() for k, o in p.options().items()})
 
 
-@dataclass(frozen=True)
-class Lab(Config):
-    """The keys of a lab's TOML file. docs/images.md describes each."""
+@dataclass(frozen=True, kw_only=True)
+class Setup(_Flat):
+    """The options of an `Experiment`'s parts, side by side, and those that only an image has."""
 
-    # The trap and the optics
-    species: str = "Rb87"
-    trap_hz: float | None = None
-    tof_ms: float | None = None
-    pixel_x0: float | None = None
-    pixel_um: float | None = None
-    camera_pixel_um: float | None = None
-    magnification: float | None = None
-    psf_x0: float | None = None
-    psf_um: float | None = None
-    binned: bool | None = None
-    rotation: int = 0
-    roi: tuple[int, int, int, int] | None = None  # x, y, width, height, in pixels
-    mask: str | None = None  # an image that is not 0 where vortices are to be sought
-    core_um: float | None = None  # σ of a core in the image
-    min_probability: float | None = None
-    # Absorption imaging
-    alpha: float | None = None
-    saturation_counts: float | None = None  # what the saturation intensity gives one pixel
-    detuning_mhz: float = 0.0
-    imaged_fraction: float = 1.0
-    max_counts: float | None = None  # where the camera clips
-    correct_drift: bool = False
-    references: str | None = None  # probe frames without atoms, to remove fringes with
-    # The files
-    array: str | None = None
-    frames: str | None = None
-    channel: str | None = None
-    labels: str | None = None
-    decimal: str | None = None
-    stack: bool = False
-    stack_axis: str | None = None
-    triples: bool = False
-    recursive: bool = False
+    pixel_x0: float | None = option(
+        None, "Pixel size in oscillator lengths: √(ħ/mω). It needs no trap frequency.", above=0
+    )
+    psf_x0: float | None = option(
+        None, "Gaussian blur: its σ in oscillator lengths.", group=OPTICS, at_least=0
+    )
+    rotation: int = option(
+        0,
+        "Sense of rotation: +1 or -1, if a cold cloud's is known. It fixes the overall sign.",
+        group=TRAP,
+        at_least=-1,
+        at_most=1,
+    )
+    roi: tuple[int, int, int, int] | None = option(
+        None,
+        "Region of interest, in pixels counted from 0.",
+        group=SEARCH,
+        form="x,y,width,height",
+        unset="found",
+    )
+    mask: str | None = option(
+        None, "Mask: an image of the shot's shape, not 0 where to look.", group=SEARCH, path=True
+    )
+    core_um: float | None = option(
+        None, "Core's σ in the image. It helps in noise.", group=SEARCH, above=0, unset="found"
+    )
+    min_probability: float | None = option(
+        None,
+        "Least probability listed.",
+        group=SEARCH,
+        at_least=0,
+        at_most=1,
+        unset="0.5 for a cold cloud's cores, and every zero of a thermal field",
+    )
 
     def __post_init__(self) -> None:
-        find_species(self.species)
-        for name, allowed in _CHOICES.items():
-            if (value := getattr(self, name)) not in (None, *allowed):
-                raise InputError(f"{name} must be one of {', '.join(allowed)}, got {value!r}.")
-        if self.roi is not None:
-            parse_roi(self.roi)
-        for name in ("pixel_um", "camera_pixel_um", "magnification", "alpha", "max_counts"):
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), above=0)
-        if self.saturation_counts not in (None, math.inf):
-            check_number("saturation_counts", self.saturation_counts, above=0)
-        check_number("detuning_mhz", self.detuning_mhz)
-        check_number("imaged_fraction", self.imaged_fraction, above=0, at_most=1)
-        if (self.camera_pixel_um is None) != (self.magnification is None):
-            raise InputError("Give camera_pixel_um and magnification together.")
-        if self.magnification is not None and self.pixel_um is not None:
-            raise InputError("Give pixel_um, or camera_pixel_um with magnification, but not both.")
-        wanted = self.alpha, self.saturation_counts, self.detuning_mhz, self.imaged_fraction < 1
-        if any(wanted) and not self.calibrated:
-            raise InputError(
-                "Column density needs both alpha (ideally 1) and saturation_counts (inf for a "
-                "weak probe)."
-            )
+        super().__post_init__()
+        if self.roi and 0 in self.roi[2:]:
+            raise InputError(f"roi needs a width and a height above 0, got {self.roi}.")
+        self.experiment  # noqa: B018 (its parts check the rules between their keys)
 
     @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        """`roi` may be text, as its flag is."""
-        roi = {"roi": parse_roi(values["roi"])} if isinstance(values.get("roi"), str) else {}
-        return super().from_dict({**values, **roi})
+    def overridden(cls, values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+        given = {key for key, value in overrides.items() if value is not None}
+        for ways in _ALTERNATIVES:
+            if any(way & given for way in ways):
+                aside = {key for way in ways if not way & given for key in way}
+                values = {key: value for key, value in values.items() if key not in aside}
+        return super().overridden(values, overrides)
+
+    @property
+    def object_pixel_um(self) -> float | None:
+        """The size of a pixel at the atoms."""
+        return self.pixel_um
+
+    @property
+    def x0_um(self) -> float | None:
+        """The oscillator length. In an elliptical trap it is that of ω = √(ω_x ω_y)."""
+        hz = math.sqrt(math.prod(self.trap_hz)) if isinstance(self.trap_hz, tuple) else self.trap_hz
+        return hz and oscillator_length_um(hz, self.species)
+
+    @property
+    def experiment(self) -> Experiment:
+        """In laboratory units, so `pixel_x0` and `psf_x0` enter only with `trap_hz`."""
+        keys = dict(vars(self), trap=self._shape(), pixel_um=self.object_pixel_um)
+        if self.binned is None:
+            keys["binned"] = self.pixel_x0 is None
+        for name in ("pixel", "psf"):
+            if keys[f"{name}_x0"] is not None and self.x0_um:
+                keys[f"{name}_um"] = keys[f"{name}_x0"] * self.x0_um
+        made: dict[str, Any] = {}
+        for name, part in _PARTS.items():
+            own = {key: keys[each.alias or key] for key, each in part.options().items()}
+            made[name] = part(**part.overridden({}, own))
+        return Experiment(**made)
+
+    def _shape(self) -> str | None:
+        shape, source = self.trap, "trap"
+        for key, implied in _SHAPES.items():
+            if getattr(self, key) is not None:
+                if shape not in (None, implied):
+                    raise InputError(
+                        f"{key} is for a {implied} trap, but `{source}` states a {shape} one. "
+                        "Leave one of them out."
+                    )
+                shape, source = implied, key
+        return shape
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileLayout(Config):
+    """How a lab's files hold its shots."""
+
+    array: str | None = option(None, "Array to read, where a file holds several.", group=FILES)
+    frames: str | None = option(
+        None,
+        "Raw frames: their order, or their names as atoms=A,probe=B,dark=C.",
+        group=FILES,
+        unset="atoms,probe,dark",
+    )
+    channel: Channel | None = option(None, "Colour channel.", group=FILES)
+    labels: Literal["none", "column", "row", "both"] | None = option(
+        None, "Table's labels: a numeric index or header.", group=FILES, unset="found"
+    )
+    decimal: Literal["comma", "point"] | None = option(
+        None, "Decimal mark, in a text file.", group=FILES, unset="found"
+    )
+    stack: bool = option(False, "Stack: a file holds many shots.", group=FILES)
+    stack_axis: Literal["first", "last"] | None = option(
+        None, "Axis that counts a stack's shots.", group=FILES, unset="found"
+    )
+    triples: bool = option(False, "Consecutive files are the raw frames of one shot.", group=FILES)
+    recursive: bool = option(False, "Also search the folders within those given.", group=FILES)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lab(FileLayout, Setup):
+    """The keys of a lab's TOML file, each a flag too. `experiment` holds them in their parts."""
+
+    camera_pixel_um: float | None = option(
+        None, "Pixel size at the camera, with the magnification.", group=OPTICS, above=0
+    )
+    magnification: float | None = option(None, "Magnification.", group=OPTICS, above=0)
+    saturation_counts: float | None = option(
+        None,
+        "Saturation counts: one pixel's at the saturation intensity, or inf for a weak probe.",
+        group=RAW,
+        above=0,
+        at_most=math.inf,
+    )
+    max_counts: float | None = option(
+        None, "Counts at which the camera clips.", group=RAW, above=0, unset="found"
+    )
+    correct_drift: bool = option(
+        False, "Correct drift: match the probe's power outside the cloud.", group=RAW
+    )
+    references: str | None = option(
+        None, "A file or folder of probe frames, to remove fringes with.", group=RAW, path=True
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.camera_pixel_um is None) != (self.magnification is None):
+            raise InputError("Give camera_pixel_um and `magnification` together.")
+        if self.magnification is not None and self.pixel_um is not None:
+            raise InputError("Give pixel_um, or camera_pixel_um and `magnification`, but not both.")
+        if (self.alpha or self.saturation_counts or self.detuning_mhz) and not self.calibrated:
+            raise InputError(
+                "Column density needs both `alpha` (ideally 1) and saturation_counts (inf for a "
+                "weak probe)."
+            )
 
     @classmethod
     def of(cls, lab: Lab | str | Path | None = None, **overrides: Any) -> Self:
         """A lab, its TOML file or the defaults, under the overrides that are not None."""
         values = (lab if isinstance(lab, Lab) else cls.load(lab)).to_dict() if lab else {}
-        given = {key: value for key, value in overrides.items() if value is not None}
-        for ways in _ALTERNATIVES:
-            if any(way & given.keys() for way in ways):
-                values |= {key: None for way in ways if not way & given.keys() for key in way}
-        for key in ("references", "mask"):
-            if isinstance(lab, str | Path) and values.get(key):
-                values[key] = str(Path(lab).absolute().parent / values[key])
-            if isinstance(given.get(key), Path):
-                given[key] = str(given[key].absolute())
-        if "roi" in given:
-            given["roi"] = parse_roi(given["roi"])
-        return cls(**values | check_keys(cls, given))
+        for key, each in cls.options().items():
+            if each.path and isinstance(lab, str | Path) and values.get(key):
+                values[key] = Path(lab).parent / values[key]
+        return cls(**cls.overridden(values, overrides))
 
     @property
     def calibrated(self) -> bool:
@@ -117,21 +205,9 @@ class Lab(Config):
 
     @property
     def object_pixel_um(self) -> float | None:
-        """The size of a pixel at the atoms."""
         if self.camera_pixel_um is None or self.magnification is None:
             return self.pixel_um
         return self.camera_pixel_um / self.magnification
-
-
-def parse_roi(roi: Any) -> tuple[int, int, int, int]:
-    """Four whole numbers, or "x,y,width,height", as a checked tuple."""
-    try:
-        x, y, width, height = map(int, roi.split(",") if isinstance(roi, str) else roi)
-        if min(x, y) >= 0 and min(width, height) > 0:
-            return x, y, width, height
-    except ValueError, TypeError:
-        pass
-    raise InputError(f"roi must be x,y,width,height in pixels, counted from 0, got {roi!r}.")
 
 
 def window_of(roi: tuple[int, int, int, int] | None, shape: tuple[int, ...]) -> tuple[slice, slice]:

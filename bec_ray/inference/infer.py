@@ -1,11 +1,13 @@
 """`bec_ray.infer`: from an ensemble of shots to Q, λ_T and a test of equilibrium."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from bec_ray.core.errors import InputError, check_integer, check_number
-from bec_ray.core.units import find_species
+from bec_ray.core.errors import check_number
+from bec_ray.core.options import with_keywords
+from bec_ray.inference.config import InferenceConfig
 from bec_ray.inference.ensemble import prepare
 from bec_ray.inference.fit import Fit
 from bec_ray.inference.forward import DITHER_RAD, Optics
@@ -21,18 +23,9 @@ from bec_ray.sine_gordon.zero import Zero
 _UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 
 
+@with_keywords(InferenceConfig.options())
 def infer(
-    phases: object,
-    pixel_um: float,
-    psf_um: float | None = None,
-    *,
-    psf_error_um: float | None = None,
-    tof_ms: float | None = None,
-    numerical_aperture: float | None = None,
-    defocus_um: float = 0.0,
-    density_drop: float | None = None,
-    species: str = "Rb87",
-    seed: int = 0,
+    phases: object, pixel_um: float, psf_um: float | None = None, **keywords: Any
 ) -> Inference:
     """Q and λ_T of shots taken at one setting, and whether they are a thermal sine-Gordon state.
 
@@ -44,41 +37,23 @@ def infer(
             NaN marks a missing pixel.
         pixel_um: the size of a pixel along the gas.
         psf_um: σ of the Gaussian blur. It is required, unless the pupil is given.
-        psf_error_um: the standard error of the whole blur, the pupil's included: 20% of it by
-            default, and 0 to hold it fixed.
-        tof_ms: the time of flight before the picture. 0 is the paper's simpler model, which blurs
-            the phase itself, as `sine_gordon.sample` does. By default the data decides.
-        numerical_aperture, defocus_um: the lens's pupil, and the gas's distance from its focus.
-            `psf_um` is then the blur beside the pupil's.
-        density_drop: the fraction by which the density, a parabola, is lower at the picture's
-            ends: 0 in a box. By default it is fitted, which widens the intervals.
-        species: the isotope, which sets how far the gases spread in flight, and the wavelength.
-        seed: of the simulations.
+        keywords: …
 
     >>> from bec_ray import sine_gordon
     >>> state = infer(sine_gordon.sample(q=3.0), pixel_um=2.0, psf_um=3.0)
     >>> round(state.q.value), state.verdict
     (3, 'thermal')
     """
-    defocus_um = check_number("defocus_um", defocus_um, at_least=-1000, at_most=1000)
-    if numerical_aperture is not None:
-        check_number("numerical_aperture", numerical_aperture, at_least=0.02, at_most=1)
-        psf_um = psf_um or 0.0
-    elif defocus_um:
-        raise InputError("A defocus needs the pupil. Give numerical_aperture too.")
-    pixel_um, psf_um = check_imaging(pixel_um, psf_um)
-    if tof_ms is not None:
-        tof_ms = check_number("tof_ms", tof_ms, at_least=0, at_most=100)
-    if density_drop is not None:
-        check_number("density_drop", density_drop, at_least=0, at_most=0.95)
-    find_species(species)
-    ensemble = prepare(phases, density_drop)
+    known = InferenceConfig(**InferenceConfig.overridden({}, keywords))
+    tof_ms, aperture, seed = known.tof_ms, known.numerical_aperture, known.seed
+    pixel_um, psf_um = check_imaging(pixel_um, (psf_um or 0.0) if aperture else psf_um)
+    ensemble = prepare(phases, known.density_drop)
     optics = Optics(
-        ensemble.phase.shape[1], pixel_um, bool(tof_ms), species, numerical_aperture, defocus_um
+        ensemble.phase.shape[1], pixel_um, bool(tof_ms), known.species, aperture, known.defocus_um
     )
-    blur_um, seed = math.hypot(psf_um, optics.pupil_um), check_integer("seed", seed)
-    error_um = BLUR_ERROR * blur_um if psf_error_um is None else psf_error_um
-    error_um = check_number("psf_error_um", error_um, at_least=0, at_most=blur_um)
+    blur_um = math.hypot(psf_um, optics.pupil_um)
+    error_um = BLUR_ERROR * blur_um if known.psf_error_um is None else known.psf_error_um
+    error_um = check_number("psf_error_um", error_um, at_most=blur_um)
     problem, fit, settled = fit_thermal(ensemble, optics, psf_um, error_um, tof_ms, seed)
     chance = p_value(fit, problem.shots, np.random.default_rng([seed, 1]))
     verdict, reason = _judge(fit, chance, settled)
@@ -97,12 +72,10 @@ def infer(
         phase=ensemble.phase,
         referenced=ensemble.referenced,
         fitted_phase=Zero(referenced=ensemble.referenced).removed_from(fit.example),
-        settings={
-            "pixel_um": pixel_um, "psf_um": psf_um, "psf_error_um": error_um, "tof_ms": tof_ms,
-            "numerical_aperture": numerical_aperture, "defocus_um": defocus_um, "species": species,
-            "density_drop": density_drop, "seed": seed,
-        },
-    )  # fmt: skip
+        settings={"pixel_um": pixel_um, "psf_um": psf_um}
+        | vars(known)
+        | {"psf_error_um": error_um},
+    )
 
 
 def _judge(fit: Fit, chance: float, settled: bool) -> tuple[Verdict, str]:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bec_ray.core.errors import InputError, check_number
+from bec_ray.core.errors import InputError
+from bec_ray.inference.config import EncodingConfig
 from bec_ray.inference.ensemble import Ensemble
 from bec_ray.inference.forward import Optics
 from bec_ray.inference.summaries import turns
@@ -43,18 +44,13 @@ def winding(phase: np.ndarray) -> np.ndarray:
     return (phase[:, -1] - phase[:, 0]) / (2 * np.pi)
 
 
-def check_flagging(false_alarms: float, lambda_t_um: float) -> None:
-    check_number("false_alarms", false_alarms, at_least=0.001, at_most=0.2)
-    check_number("lambda_t_um", lambda_t_um, above=0)
-
-
 def flag_solitons(code: Encoding, false_alarms: float, lambda_t_um: float) -> SolitonFlags:
     """Hold each setting against shots of the thermal state that fits it, through the same model.
 
     The state is fitted to the phases and not to the latents, so the rate of false alarms does not
     depend on what the model responds to. Shots that may hold a soliton are left out of the fit.
     """
-    check_flagging(false_alarms, lambda_t_um)
+    EncodingConfig(false_alarms=false_alarms, lambda_t_um=lambda_t_um)  # which checks them
     config, psf_um = code.model.config, code.settings["psf_um"]
     if config.group_size > 1 or config.channels > 1 or psf_um is None:
         raise InputError("Soliton flags need the blur, and a model of single shots of one channel.")

@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 
 from bec_ray.core.config import Config
 from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.options import option
+from bec_ray.imaging.lab import FILES, FileLayout
 from bec_ray.training.config import TrainingConfig
 
 GROUP_SIZE = 16  # where shots are grouped, unless another is asked for
@@ -22,28 +24,43 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 @dataclass(frozen=True)
+class _PhaseFiles(Config):
+    pixel_um: float | None = option(None, "Pixel size along the gas.", above=0, unset="the files'")
+    psf_um: float | None = option(None, "Gaussian blur: its σ.", at_least=0, unset="the files'")
+    group_by: str | None = option(
+        None, "The scan value that tells settings apart, or `file` for one setting a file."
+    )
+    layout: str | None = option(
+        None, "Axes of the phases: shots-by-pixels or pixels-by-shots.", group=FILES
+    )
+
+
+# The keywords of `inputs.load_phases`
+READING = _PhaseFiles.options() | FileLayout.options("array", "labels", "recursive")
+
+
+@dataclass(frozen=True)
 class VaeConfig(Config):
     """A run of training. A file names a `preset`, and lists only what differs from it.
 
     Attributes:
         latents: the number of latent neurons.
-        channels: the number of phases measured at each pixel of a shot.
-        group_size: how many shots of one setting share a latent.
         alpha, beta, gamma: the weights of the mutual information, the KL term and the total
-            correlation, against the log-likelihood of a whole group. By default β is 3 for
-            groups, and otherwise 2.2 for the paper's preset.
+            correlation, against the log-likelihood of a whole group.
         warm_up: the share of the run over which β rises from zero: all, for the paper's preset.
         free_nats: how much of the summed KL term goes unpenalised: 0.3 for the paper's preset.
         validation_share: the share of the groups that is held out.
         training: its `batch_size` counts shots, and is rounded down to whole groups.
     """
 
-    preset: Literal["light", "paper", "tiny"] = "light"
+    preset: Literal["light", "paper", "tiny"] = option("light", "Settings to start from.")
     latents: int = 6
-    channels: int = 1
-    group_size: int = 1
+    channels: int = option(1, "Phases measured at each pixel of a shot.", at_least=1, at_most=16)
+    group_size: int = option(
+        1, "Shots of one setting that share a latent.", at_least=1, unset="1; 16 with group_by"
+    )
     alpha: float = 1e-4
-    beta: float = BETA
+    beta: float = option(BETA, "KL term's weight.", at_least=0, unset="1.2; paper 2.2; groups 3")
     gamma: float = 0.1
     warm_up: float = 0.2
     free_nats: float = 0.0
@@ -51,10 +68,9 @@ class VaeConfig(Config):
     training: TrainingConfig = field(default_factory=lambda: TrainingConfig(**PRESETS["light"]))
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_integer("latents", self.latents, at_least=1, at_most=12)
-        check_integer("channels", self.channels, at_least=1, at_most=16)
-        check_integer("group_size", self.group_size, at_least=1)
-        for name in ("alpha", "beta", "gamma", "free_nats"):
+        for name in ("alpha", "gamma", "free_nats"):
             check_number(name, getattr(self, name), at_least=0)
         check_number("warm_up", self.warm_up, at_least=0, at_most=1)
         check_number("validation_share", self.validation_share, above=0, at_most=0.5)
@@ -83,3 +99,13 @@ class VaeConfig(Config):
         own = paper if values.get("preset") == "paper" else {}
         own |= {} if values.get("group_size", 1) == 1 else {"beta": GROUPED_BETA}
         return super().from_dict({**own, **values, "training": training})
+
+
+@dataclass(frozen=True)
+class Restarts(Config):
+    """A sweep of the VAE's training."""
+
+    betas: tuple[float, ...] = option(
+        (), "KL weights to try.", alias="beta", at_least=0, unset="the run's own"
+    )
+    restarts: int = option(3, "Seeds at each β.", at_least=1, at_most=1000)

@@ -2,24 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
-
-import numpy as np
-import pyarrow as pa
+from typing import TYPE_CHECKING, Literal
 
 from bec_ray.core.config import Config
-from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.errors import InputError, check_number
 from bec_ray.core.experiment import Experiment, Gas, Trap
-from bec_ray.pgpe.basis import check_e_cut
-from bec_ray.pgpe.dynamics import check_tolerance
-from bec_ray.pgpe.snapshots import Snapshot, to_table
-from bec_ray.pgpe.states import (
-    check_above_ground,
-    choose_cutoff,
-    perturbed_state,
-    sample_trajectories,
-)
+from bec_ray.core.options import option
 
+if TYPE_CHECKING:  # --help reads this module, so the numerics load where they are used
+    import pyarrow as pa
+
+_GAS, _SOLVER = "The gas, if it is not the paper's", "The solver"
 # The paper's gas. Its Eq. 16 puts the 3D coupling into 2D, and is used for this preset alone.
 PAPER_C_NL = 980.37993
 PAPER_ATOMS = 15_000
@@ -54,41 +47,37 @@ class SimulationConfig(Config):
     `scattering_length_a0` if they are not Rb87's). `trap_hz` converts temperatures to nK.
     """
 
-    energies: tuple[float, ...] = (23.0,)  # per atom, in ħω
-    trajectories: int = 1  # at each energy
-    samples: int = 100  # from each trajectory, evenly spread over `sample_periods`
-    settle_periods: float = 100.0
-    sample_periods: float = 100.0
-    c_nl: float | None = None
-    atoms: float | None = None
-    species: str | None = None
-    trap_hz: float | None = None
-    axial_hz: float | None = None
-    scattering_length_a0: float | None = None
-    e_cut: int | None = None  # by default, chosen at each energy by the occupation rule
-    tolerance: float = 1e-5  # per trap period: 0.2% at most over the default 200
-    precision: Literal["single", "double"] = "single"
-    device: Literal["cpu", "cuda"] = "cpu"
-    batch: int = 1  # trajectories in one task; a GPU needs hundreds
-    seed: int = 0
+    energies: tuple[float, ...] = option((23.0,), "Energy per atom, in ħω.", alias="energy")
+    trajectories: int = option(1, "Trajectories at each energy.", at_least=1)
+    samples: int = option(100, "Snapshots from each trajectory, evenly spread.", at_least=1)
+    settle_periods: float = option(100.0, "Trap periods before sampling.", at_least=0)
+    sample_periods: float = option(100.0, "Trap periods that the samples span.", above=0)
+    c_nl: float | None = option(None, "Coupling, in place of axial_hz.", group=_GAS, above=0)
+    atoms: float | None = option(None, "Atoms in the classical field.", group=_GAS, above=0)
+    species: str | None = option(None, "Isotope.", group=_GAS, unset="Rb87")
+    trap_hz: float | None = option(None, "Radial trap frequency.", group=_GAS, above=0)
+    axial_hz: float | None = option(None, "Axial trap frequency.", group=_GAS, above=0)
+    scattering_length_a0: float | None = option(
+        None, "Scattering length, in Bohr radii.", group=_GAS, unset="the species'"
+    )
+    e_cut: int | None = option(None, "Cutoff.", group=_SOLVER, unset="by the occupation rule")
+    # The default allows 0.2% at most over the default 200 periods.
+    tolerance: float = option(1e-5, "Drift allowed per trap period.", group=_SOLVER)
+    precision: Literal["single", "double"] = option("single", "Precision.", group=_SOLVER)
+    device: Literal["cpu", "cuda"] = option("cpu", "Device.", group=_SOLVER)
+    batch: int = option(1, "Trajectories in a task; hundreds for a GPU.", group=_SOLVER, at_least=1)
+    seed: int = option(0, "The same seed gives the same output.", at_most=2**53)
 
     def __post_init__(self) -> None:
+        from bec_ray.pgpe import basis, dynamics, states
+
+        super().__post_init__()
         if not self.energies:
             raise InputError("energies must list at least one energy.")
-        for name in ("trajectories", "samples", "batch"):
-            check_integer(name, getattr(self, name), at_least=1)
-        check_integer("seed", self.seed, at_most=2**53)
-        check_number("settle_periods", self.settle_periods, at_least=0)
-        check_number("sample_periods", self.sample_periods, above=0)
-        check_tolerance(self.tolerance)
+        dynamics.check_tolerance(self.tolerance)
         if self.e_cut is not None:
-            check_e_cut(self.e_cut)
-        for name in ("atoms", "trap_hz"):
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), above=0)
-        for energy in self.energies:
-            check_number("energies", energy)
-        check_above_ground(min(self.energies), self.coupling)
+            basis.check_e_cut(self.e_cut)
+        states.check_above_ground(min(self.energies), self.coupling)
 
     @property
     def is_paper_gas(self) -> bool:
@@ -112,7 +101,7 @@ class SimulationConfig(Config):
             return PAPER_C_NL
         atoms = self.atom_number
         if self.c_nl is not None and self.axial_hz is None and self.scattering_length_a0 is None:
-            return check_number("c_nl", self.c_nl, above=0)
+            return float(self.c_nl)
         if self.c_nl is not None or self.axial_hz is None:
             raise InputError("Give either c_nl, or axial_hz and any scattering_length_a0.")
         return lab_coupling(
@@ -133,6 +122,11 @@ class SimulationConfig(Config):
 
 def simulate_task(config: SimulationConfig, task: int) -> pa.Table:
     """The rows of one of `config.tasks` batches of trajectories. They depend on nothing else."""
+    import numpy as np
+
+    from bec_ray.pgpe.snapshots import Snapshot, to_table
+    from bec_ray.pgpe.states import choose_cutoff, perturbed_state, sample_trajectories
+
     level, group = divmod(task, config.tasks // len(config.energies))
     energy, c_nl, atoms = float(config.energies[level]), config.coupling, config.atom_number
     e_cut = config.e_cut or choose_cutoff(energy=energy, c_nl=c_nl, atoms=atoms)

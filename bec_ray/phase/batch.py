@@ -144,7 +144,7 @@ class ReconstructShot:
             earlier = Reconstruction.load(arrays)
         except InputError as error:
             raise InputError(f"{error} {REMEDY}") from None
-        if ReconstructionConfig.from_dict(earlier.settings) != self.config:
+        if not self.config.repeats(earlier.settings):
             raise ConflictError(f"{arrays} is the result of other settings. {REMEDY}")
         return earlier
 

@@ -1,45 +1,43 @@
 """The settings of a reconstruction, in oscillator or laboratory units."""
 
-from dataclasses import dataclass, fields
-from typing import Any, Self
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from bec_ray.core.config import Config
-from bec_ray.core.errors import InputError, check_integer, check_number
-from bec_ray.core.units import oscillator_length_um
-from bec_ray.imaging.camera import Camera
-from bec_ray.imaging.lab import Lab
+from bec_ray.core.errors import InputError
+from bec_ray.core.experiment import RAW, SIMULATING
+from bec_ray.core.options import option
+from bec_ray.imaging.lab import Lab, Setup
 
-METHODS = ("auto", "wave", "flow", "networks")
+if TYPE_CHECKING:
+    from bec_ray.imaging.camera import Camera
+
+METHOD = "The method"
 
 
-@dataclass(frozen=True)
-class ReconstructionConfig(Config):
-    """The keywords of `bec_ray.reconstruct`, which describes them."""
+@dataclass(frozen=True, kw_only=True)
+class ReconstructionConfig(Setup):
+    """The keywords of `bec_ray.reconstruct`: a lab's trap and optics, and the method."""
 
-    pixel_x0: float | None = None
-    pixel_um: float | None = None
-    trap_hz: float | None = None
-    tof_ms: float | None = None
-    species: str = "Rb87"
-    psf_x0: float | None = None
-    psf_um: float | None = None
-    binned: bool | None = None
-    rotation: int = 0
-    roi: tuple[int, int, int, int] | None = None
-    mask: str | None = None
-    core_um: float | None = None
-    min_probability: float | None = None
-    method: str = "auto"
-    model: str | None = None
-    colouring: str | None = None
-    seed: int = 0
+    method: Literal["auto", "wave", "flow", "networks"] = option(
+        "auto",
+        "Method: wave fits a thermal gas's whole field, networks predicts it, flow finds a cold "
+        "condensate's cores and their charges, and auto chooses by the evidence.",
+        group=METHOD,
+    )
+    model: str | None = option(
+        None, "Trained weights.", group=METHOD, path=True, unset="the package's"
+    )
+    colouring: Literal["products", "watershed"] | None = option(
+        None, "Colouring: how the networks' signs are found.", group=METHOD, unset="products"
+    )
+    seed: int = option(0, "Seed of the search, which makes a result repeatable.", group=METHOD)
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise InputError(f"method must be one of {', '.join(METHODS)}, got {self.method!r}.")
+        super().__post_init__()
         if self.method != "networks" and (self.model or self.colouring):
-            raise InputError('model and colouring are settings of method "networks". Choose it.')
-        check_integer("seed", self.seed)
+            raise InputError("`model` and `colouring` are for `method` networks. Choose it.")
         if (self.pixel_x0 is None) == (self.pixel_um is None):
             raise InputError(
                 "Give the pixel size once: as pixel_x0, or as pixel_um with tof_ms and trap_hz."
@@ -48,22 +46,13 @@ class ReconstructionConfig(Config):
             raise InputError("Give the blur once: as psf_x0 or as psf_um.")
         if self.pixel_um is not None and self.tof_ms is None:
             raise InputError("pixel_um needs tof_ms, the time of flight: 0 in the trap.")
-        if self.tof_ms is not None:
-            check_number("tof_ms", self.tof_ms, at_least=0)
-        check_integer("rotation", self.rotation, at_least=-1, at_most=1)
-        if self.min_probability is not None:
-            check_number("min_probability", self.min_probability, at_least=0, at_most=1)
-        if self.core_um is not None:
-            check_number("core_um", self.core_um, above=0)
-            if self.pixel_um is None and self.trap_hz is None:
-                raise InputError("core_um needs pixel_um, or trap_hz with pixel_x0.")
-        if self.trap_hz is None and self.psf_um is not None and self.pixel_um is None:
-            raise InputError("psf_um needs trap_hz, the trap's radial frequency, or pixel_um.")
+        for name in ("psf_um", "core_um", "numerical_aperture"):
+            if getattr(self, name) is not None and not (self.trap_hz or self.pixel_um):
+                raise InputError(f"{name} needs trap_hz, the radial frequency, or pixel_um.")
         if not self.has_scale and self.psf_x0:
             raise InputError("psf_x0 needs trap_hz, the trap's radial frequency. Or give psf_um.")
-        if not self.has_scale and self.method in ("wave", "networks"):
-            raise InputError(f"method {self.method} needs trap_hz, the trap's radial frequency.")
-        self.camera()
+        if self.method in ("wave", "networks") and not self.round:
+            raise InputError(f"`method` {self.method} needs trap_hz, of a round harmonic trap.")
 
     @property
     def has_scale(self) -> bool:
@@ -74,23 +63,42 @@ class ReconstructionConfig(Config):
     def trapped(self) -> bool:
         return self.has_scale and not self.tof_ms
 
+    @property
+    def round(self) -> bool:
+        """Whether the trap is harmonic, with one frequency."""
+        elliptical = isinstance(self.trap_hz, tuple) and self.trap_hz[0] != self.trap_hz[1]
+        return self.has_scale and not elliptical
+
     @classmethod
     def for_lab(cls, lab: Lab, **settings: Any) -> Self:
-        """The lab's trap and optics, with those of the method's `settings` that are not None."""
-        shared = {f.name: getattr(lab, f.name) for f in fields(cls) if hasattr(lab, f.name)}
-        given = {key: value for key, value in settings.items() if value is not None}
-        shared["pixel_um"] = lab.object_pixel_um
-        return cls(**shared | given)
+        """The lab's trap and optics, under those of the `settings` that are not None."""
+        shared = {name: getattr(lab, name) for name in Setup.options()}
+        return cls(**cls.overridden(shared | {"pixel_um": lab.object_pixel_um}, settings))
+
+    def repeats(self, settings: Mapping[str, Any]) -> bool:
+        """Whether a result's stored `settings` are these, in all that a method depends on."""
+        earlier, used = self.from_dict(settings), self.options(without=(RAW, SIMULATING))
+        return all(getattr(earlier, name) == getattr(self, name) for name in used)
 
     def camera(self) -> Camera:
-        pixel_x0 = self._in_x0("pixel_um") if self.pixel_x0 is None else self.pixel_x0
-        psf_x0 = (self.psf_x0 or 0.0) if self.psf_um is None else self._in_x0("psf_um")
-        binned = self.pixel_um is not None if self.binned is None else self.binned
-        return Camera(pixel_x0, psf_x0, binned)
+        from bec_ray.imaging.camera import Camera  # which loads numpy, as --help must not
+
+        experiment, unit = self.experiment, self.x0_um or 1.0
+        pixel_x0 = self.pixel_x0 or self.pixel_um / unit  # type: ignore[operator]
+        psf_x0 = math.hypot(self.psf_x0 or (self.psf_um or 0) / unit, experiment.pupil_um / unit)
+        return Camera(pixel_x0, psf_x0, experiment.optics.binned)
 
     @property
     def core_pixels(self) -> float | None:
-        return self.core_um and self._in_x0("core_um") / self.camera().pixel_x0
+        return self.core_um and self.core_um / (self.x0_um or 1.0) / self.camera().pixel_x0
+
+    @property
+    def note(self) -> str:
+        """What a method simplifies of these optics."""
+        if self.numerical_aperture is None:
+            return ""
+        note = f"The pupil was taken for a Gaussian blur of {self.experiment.pupil_um:.2g} µm"
+        return note + (", in focus. Defocus can make or hide cores." if self.defocus_um else ".")
 
     def check_model(self) -> None:
         """Refuse weights that cannot be used now, before a batch fails on them shot by shot."""
@@ -100,9 +108,6 @@ class ReconstructionConfig(Config):
 
             choose_colouring(load_model(self.model), self.colouring)
 
-    def _in_x0(self, name: str) -> float:
-        value = getattr(self, name)
-        length = check_number(name, value, at_least=0, above=0 if name == "pixel_um" else None)
-        if self.trap_hz is None:
-            return length
-        return length / oscillator_length_um(self.trap_hz, self.species)
+
+# What a command or a request may set, in the order of the help
+KEYS = ReconstructionConfig.options(METHOD) | Lab.options(without=(SIMULATING,)) | Lab.options()

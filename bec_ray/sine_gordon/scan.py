@@ -4,18 +4,17 @@ import dataclasses
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import pyarrow as pa
-
-from bec_ray.core.errors import InputError, check_integer
+from bec_ray.core.errors import InputError
+from bec_ray.core.options import option
 from bec_ray.core.units import find_species
-from bec_ray.sine_gordon.dataset import phase_table
-from bec_ray.sine_gordon.fields import BLOCK, grid_for
-from bec_ray.sine_gordon.sampler import simulate
-from bec_ray.sine_gordon.setting import Conditions, Setting, from_lab
+from bec_ray.sine_gordon.setting import HISTORY, IMAGING, Conditions, Setting, from_lab
 
+if TYPE_CHECKING:  # --help reads this module, so the numerics load where they are used
+    import pyarrow as pa
+
+_LAB = "In place of Q and λ_T"
 MAX_ROWS = 10**9
 MAX_SETTINGS = 10_000
 _TASK_VALUES = 2**22  # phases in one task, which bounds the memory whatever the number of shots
@@ -30,20 +29,22 @@ class Scan(Conditions):
     Give `q` and `lambda_t_um`, or the lab's `tunnel_hz`, `density_per_um` and `temperature_nk`.
     """
 
-    q: Values = None
-    lambda_t_um: Values = None  # 25 unless given
-    tunnel_hz: Values = None
-    density_per_um: Values = None
-    temperature_nk: Values = None
-    species: str = "Rb87"
-    hold_ms: Values = None
-    ideal: bool = False  # no blur or binning: psf_um=None, which a file or a flag cannot say
-    shots: int = 1000
-    seed: int = 0
+    q: Values = option(None, "Coupling Q = λ_T / l_J.")
+    lambda_t_um: Values = option(None, "Thermal coherence length.", unset="25")
+    tunnel_hz: Values = option(None, "Tunnel coupling J/2π.", group=_LAB)
+    density_per_um: Values = option(None, "Linear density of one gas.", group=_LAB)
+    temperature_nk: Values = option(None, "Temperature.", group=_LAB)
+    species: str = option("Rb87", "Isotope.", group=_LAB)
+    hold_ms: Values = option(None, "Quench from J = 0: the times after it.", group=HISTORY)
+    # This is psf_um=None, which a file or a flag cannot say.
+    ideal: bool = option(False, "The field itself, with no blur or binning.", group=IMAGING)
+    shots: int = option(1000, "Shots at each setting.", at_least=1)
+    seed: int = option(0, "The same seed gives the same output.")
 
     def __post_init__(self) -> None:
-        check_integer("shots", self.shots, at_least=1)
-        check_integer("seed", self.seed)
+        from bec_ray.sine_gordon.fields import grid_for
+
+        super().__post_init__()
         find_species(self.species)
         for setting in self.settings:
             grid_for(setting)
@@ -83,6 +84,13 @@ class Scan(Conditions):
 
     def table(self, task: int) -> pa.Table:
         """The rows of one task, which depend on nothing but the scan and the task's number."""
+        import numpy as np
+        import pyarrow as pa
+
+        from bec_ray.sine_gordon.dataset import phase_table
+        from bec_ray.sine_gordon.fields import BLOCK
+        from bec_ray.sine_gordon.sampler import simulate
+
         index, part = divmod(task, self._tasks_per_setting)
         setting, first = self.settings[index], part * self._task_shots
         count = min(self._task_shots, self.shots - first)
@@ -104,6 +112,8 @@ class Scan(Conditions):
 
     @property
     def _task_shots(self) -> int:
+        from bec_ray.sine_gordon.fields import BLOCK
+
         return BLOCK * max(1, _TASK_VALUES // (BLOCK * max(self.pixels, 64)))
 
     @property
@@ -126,7 +136,7 @@ class Scan(Conditions):
 
 
 def _listed(values: Values, default: float | None = None) -> list[Any]:
-    return np.ravel(np.array(default if values is None else values, object)).tolist()
+    return list(values) if isinstance(values, tuple) else [default if values is None else values]
 
 
 def _combine(*lists: list[Any]) -> list[tuple[Any, ...]]:

@@ -5,39 +5,40 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from bec_ray.core.config import Config
-from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.errors import InputError, check_number
+from bec_ray.core.options import option
 from bec_ray.core.units import BOLTZMANN, HBAR, find_species
-from bec_ray.sine_gordon.transfer import MAX_Q
 
-MAX_PIXELS = 4096
+MAX_Q, MAX_PIXELS = 1000.0, 4096
+IMAGING, FLAWS, HISTORY = "The imaging", "Imperfections", "Out of equilibrium"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Conditions(Config):
     """What stays the same when Q, λ_T or the hold time is scanned."""
 
-    pixels: int = 35
-    pixel_um: float = 2.0
-    # σ of the Gaussian point-spread function. 0 leaves pixel binning alone; None, not even that.
-    psf_um: float | None = 3.0
-    fit_noise_rad: float = 0.0  # Gaussian, independent in each pixel
-    temperature_scatter: float = 0.0  # standard deviation of ln T between shots
-    density_scatter: float = 0.0  # standard deviation of ln n between shots
-    density_drop: float = 0.0  # a parabola: the fraction by which n is lower at the picture's ends
-    solitons_per_shot: float = 0.0  # fast cooling: the mean number frozen within the picture
-    sound_um_per_ms: float = 2.0  # c = √(gn/m), which sets the pace after a quench
-
-    def __post_init__(self) -> None:
-        check_integer("pixels", self.pixels, at_least=1, at_most=MAX_PIXELS)
-        check_number("pixel_um", self.pixel_um, above=0)
-        if self.psf_um is not None:
-            check_number("psf_um", self.psf_um, at_least=0)
-        check_number("fit_noise_rad", self.fit_noise_rad, at_least=0, at_most=math.pi)
-        check_number("temperature_scatter", self.temperature_scatter, at_least=0, at_most=0.5)
-        check_number("density_scatter", self.density_scatter, at_least=0, at_most=0.5)
-        check_number("density_drop", self.density_drop, at_least=0, at_most=0.8)
-        check_number("solitons_per_shot", self.solitons_per_shot, at_least=0, at_most=20)
-        check_number("sound_um_per_ms", self.sound_um_per_ms, above=0)
+    pixels: int = option(35, "Pixels along the gas.", group=IMAGING, at_least=1, at_most=MAX_PIXELS)
+    pixel_um: float = option(2.0, "Pixel size.", group=IMAGING, above=0)
+    # 0 leaves pixel binning alone; None, not even that.
+    psf_um: float | None = option(3.0, "Gaussian blur: its σ.", group=IMAGING, at_least=0)
+    fit_noise_rad: float = option(
+        0.0, "Gaussian noise in each pixel's phase.", group=FLAWS, at_least=0, at_most=math.pi
+    )
+    temperature_scatter: float = option(
+        0.0, "Standard deviation of ln T between shots.", group=FLAWS, at_least=0, at_most=0.5
+    )
+    density_scatter: float = option(
+        0.0, "Standard deviation of ln n between shots.", group=FLAWS, at_least=0, at_most=0.5
+    )
+    density_drop: float = option(
+        0.0, "Fall of n, a parabola, to the picture's ends.", group=FLAWS, at_least=0, at_most=0.8
+    )
+    solitons_per_shot: float = option(
+        0.0, "Fast cooling: mean solitons in a picture.", group=HISTORY, at_least=0, at_most=20
+    )
+    sound_um_per_ms: float = option(
+        2.0, "Speed of sound, √(gn/m): the pace after a quench.", group=HISTORY, above=0
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,8 +11,8 @@ from numba import njit
 from scipy.linalg import eigh_tridiagonal
 
 from bec_ray.core.errors import check_number
+from bec_ray.sine_gordon.setting import MAX_Q
 
-MAX_Q = 1000.0
 NODES = 512
 PHASE = np.linspace(-np.pi, np.pi, NODES + 1)
 DIFFUSION = 2.0  # D λ_T

@@ -6,18 +6,19 @@ from typing import Literal
 
 from bec_ray.core.config import Config
 from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.options import option
 
 
 @dataclass(frozen=True)
 class TrainingConfig(Config):
     """The optimiser, its schedule, and the length of a run.
 
-    `batch_size` counts rows over all workers. `steps`, if given, replaces `epochs`.
+    `batch_size` counts rows over all workers.
     `precision="auto"` is mixed precision wherever the hardware has it, and float32 elsewhere.
     """
 
     epochs: int = 30
-    steps: int | None = None
+    steps: int | None = option(None, "The run's length, in place of its epochs.", at_least=1)
     batch_size: int = 8
     optimiser: Literal["adam", "muon"] = "adam"
     learning_rate: float = 1e-3
@@ -26,16 +27,14 @@ class TrainingConfig(Config):
     clip_norm: float | None = None
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     checkpoint_every: int = 200
-    seed: int = 0
+    seed: int = option(0, "The same seed gives the same output.", at_most=2**53)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name in ("epochs", "batch_size", "checkpoint_every"):
             check_integer(name, getattr(self, name), at_least=1)
-        check_integer("seed", self.seed, at_most=2**53)
         check_number("learning_rate", self.learning_rate, above=0)
         check_number("weight_decay", self.weight_decay, at_least=0)
-        if self.steps is not None:
-            check_integer("steps", self.steps, at_least=1)
         if self.clip_norm is not None:
             check_number("clip_norm", self.clip_norm, above=0)
 

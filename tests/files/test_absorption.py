@@ -50,13 +50,13 @@ def test_only_the_right_order_passes_unasked(tmp_path, od, drift):
     expected = read_image(saved(tmp_path, frames))
     for order in list(permutations(range(3)))[1:]:
         path = saved(tmp_path, frames[list(order)])
-        with pytest.raises(InputError, match=r"are not atoms, probe, dark.*--frames"):
+        with pytest.raises(InputError, match=r"are not atoms, probe, dark.*`frames`"):
             read_image(path)
         assert (read_image(path, frames=",".join(ROLES[i] for i in order)) == expected).all()
 
 
 def test_three_densities_are_not_taken_for_raw_frames(tmp_path):
-    with pytest.raises(InputError, match="--stack"):
+    with pytest.raises(InputError, match="`stack`"):
         read_image(saved(tmp_path, [OD + 1, OD + 1.5, OD + 0.5]))
 
 
@@ -74,7 +74,7 @@ def test_labscripts_background_is_whichever_frame_is_left(tmp_path, names):
     assert shot.variables == {"hold_ms": 20, "trap": "odt"}
     with h5py.File(tmp_path / "shot.h5", "a") as file:
         file.copy("images/top", "images/side")
-    with pytest.raises(InputError, match=r"images/side/absorption/atoms.*--array"):
+    with pytest.raises(InputError, match=r"images/side/absorption/atoms.*`array`"):
         read_image(tmp_path / "shot.h5")
     assert (read_image(tmp_path / "shot.h5", array="side") == shot.image).all()
 
@@ -108,7 +108,7 @@ def test_a_calibrated_lab_recovers_the_column_density(tmp_path):
     light = 9000 * a * lambertw(s * np.exp(s - 0.25 * density * 0.29067 / a)).real
     shot = read_shot(saved(tmp_path, cube(0, light)), tmp_path / "lab.toml")
     assert shot.unit == "atoms/µm²" and abs(shot.image - density).max() < 0.03
-    with pytest.raises(InputError, match=r"both alpha .* and saturation_counts"):
+    with pytest.raises(InputError, match=r"both `alpha` .* and saturation_counts"):
         Lab(alpha=1.3)
 
 

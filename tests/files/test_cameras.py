@@ -161,7 +161,7 @@ def test_a_matlab_stack_counts_its_shots_along_either_end(tmp_path, count, axis)
 
 def test_a_stack_whose_values_do_not_tell_its_axes_needs_a_flag(tmp_path):
     scipy.io.savemat(tmp_path / "a.mat", {"od": np.ones((20, 1, 30)) * CLOUD[20, :, None]})
-    with pytest.raises(InputError, match="--stack-axis last"):
+    with pytest.raises(InputError, match="`stack_axis` last"):
         shots_in(tmp_path)
     assert [len(shots_in(tmp_path, stack_axis=end)) for end in ("first", "last")] == [20, 30]
 
@@ -175,5 +175,5 @@ def test_a_matlab_cell_array_or_struct_array_is_a_stack(tmp_path):
     shots = shots_in(tmp_path)
     assert [shot.variables for shot in shots] == [{"hold": hold} for hold in (1, 4, 9)] * 2
     assert all((shots[n].image == COUNTS + 1).all() for n in (2, 5))
-    with pytest.raises(InputError, match="Pass --stack"):
+    with pytest.raises(InputError, match="Pass `stack`"):
         read_image(tmp_path / "a.mat")

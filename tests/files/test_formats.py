@@ -97,7 +97,7 @@ def test_a_lower_limit_holds_for_formats_that_hide_their_size(tmp_path):
 
 def test_several_arrays_are_listed_and_a_flag_settles_it(tmp_path):
     np.savez(tmp_path / "a.npz", od=IMAGE, fit=IMAGE + 1, x=np.arange(31), hold_ms=2.5)
-    with pytest.raises(InputError, match=r"od \(24 × 31\), fit \(24 × 31\).*--array"):
+    with pytest.raises(InputError, match=r"od \(24 × 31\), fit \(24 × 31\).*`array`"):
         read_image(tmp_path / "a.npz")
     with pytest.raises(InputError, match=r"no array 'OD'. It holds od"):
         read_image(tmp_path / "a.npz", array="OD")
@@ -116,7 +116,7 @@ def test_colour_needs_a_channel_and_grey_does_not(tmp_path):
     (tmp_path / "grey.png").write_bytes(imagecodecs.png_encode(np.stack([IMAGE] * 4, axis=-1)))
     assert (read_image(tmp_path / "grey.png") == IMAGE).all()
     for name in ("colour.png", "colour.tif"):
-        with pytest.raises(InputError, match=r"colour picture.*--channel"):
+        with pytest.raises(InputError, match=r"colour picture.*`channel`"):
             read_image(tmp_path / name)
         assert (read_image(tmp_path / name, channel="green") == IMAGE // 2).all()
 
@@ -124,7 +124,7 @@ def test_colour_needs_a_channel_and_grey_does_not(tmp_path):
 def test_a_stack_is_read_shot_by_shot_only_when_asked(tmp_path):
     for frame in range(5):
         tifffile.imwrite(tmp_path / "a.tif", IMAGE + frame, append=True)
-    with pytest.raises(InputError, match=r"5 × 24 × 31.*--stack"):
+    with pytest.raises(InputError, match=r"5 × 24 × 31.*`stack`"):
         read_image(tmp_path / "a.tif")
     assert (read_image(tmp_path / "a.tif", index=3) == IMAGE + 3).all()
     with pytest.raises(InputError, match="Check the path"):

@@ -133,7 +133,7 @@ def test_a_kinetic_series_in_one_table_is_its_frames():
     indexed = table(np.vstack([np.c_[1:17, frame] for frame in frames]), "\t")
     for text in (indexed, "\n".join(map(table, frames))):
         np.testing.assert_array_equal(read(text, index=2), frames[2])
-        with pytest.raises(InputError, match=r"4 × 16 × 10.*--stack"):
+        with pytest.raises(InputError, match=r"4 × 16 × 10.*`stack`"):
             read(text)
     with pytest.raises(InputError, match="last frame is cut short"):
         read("".join(indexed.splitlines(keepends=True)[:-3]))

@@ -38,7 +38,7 @@ def test_numbered_columns_are_the_pixels_among_any_number_of_others(tmp_path):
     inputs = load(path, group_by="ab")
     assert (inputs.phase == PHASES).all() and inputs.names[1].endswith("ab 20270109")
     pyarrow.csv.write_csv(pa.table(columns | {f"error_{i}": HOLD_MS for i in range(35)}), path)
-    with pytest.raises(InputError, match=r"phase \(60 × 35\), error \(60 × 35\).*--array"):
+    with pytest.raises(InputError, match=r"phase \(60 × 35\), error \(60 × 35\).*`array`"):
         load(path)
     assert (load(path, array="phase", group_by="ab").phase == PHASES).all()
 
@@ -71,14 +71,14 @@ def test_hold_times_name_the_cells_even_when_one_is_empty(tmp_path):
 @pytest.mark.parametrize("shots", [20, 35, 60])
 def test_swapped_axes_are_refused_until_a_flag_settles_it(tmp_path, shots):
     np.savetxt(tmp_path / "a.txt", PHASES[:shots].T)
-    with pytest.raises(InputError, match="--layout pixels-by-shots"):
+    with pytest.raises(InputError, match="`layout` pixels-by-shots"):
         load(tmp_path / "a.txt")
     assert (load(tmp_path / "a.txt", layout="pixels-by-shots").phase == PHASES[:shots]).all()
 
 
 def test_a_third_axis_must_be_named(tmp_path):
     np.save(tmp_path / "a.npy", PHASES.reshape(3, 20, 35).transpose(1, 2, 0))
-    with pytest.raises(InputError, match=r"20 × 35 × 3.*--layout"):
+    with pytest.raises(InputError, match=r"20 × 35 × 3.*`layout`"):
         load(tmp_path / "a.npy")
     inputs = load(tmp_path / "a.npy", layout="shots-by-pixels-by-settings")
     assert (inputs.phase == PHASES).all() and len(inputs.names) == 3

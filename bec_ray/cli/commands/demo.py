@@ -4,15 +4,18 @@ from typing import Annotated
 
 from typer import Option
 
-from bec_ray.cli.options import Address, Seed
+from bec_ray.cli.flags import Given
+from bec_ray.cli.options import Seed
+from bec_ray.distributed.options import Compute
 
 
 def demo(
     out: Annotated[
         Path | None, Option(help="A new folder.  [default: out/demo, then out/demo-2, ...]")
     ] = None,
-    seed: Seed = None,
-    address: Address = None,
+    seed: Seed = 0,
+    *,
+    compute: Annotated[Given, Compute.options("address")],
 ) -> None:
     """Simulate a thermal gas on Ray, reconstruct it from its density, and score the result."""
     from bec_ray import pgpe
@@ -26,11 +29,11 @@ def demo(
     folders = (Path("out", f"demo-{n}" if n > 1 else "demo") for n in count(1))
     out = out or next(folder for folder in folders if not folder.exists())
     config = pgpe.SimulationConfig(
-        trajectories=2, samples=20, settle_periods=10, sample_periods=10, e_cut=38, seed=seed or 0
+        trajectories=2, samples=20, settle_periods=10, sample_periods=10, e_cut=38, seed=seed
     )
     print("Simulating 15,000 rubidium atoms in a 2D trap, on Ray.", flush=True)
     with progress_bar("Simulating") as progress:
-        simulate(config, out / "snapshots", address=address, progress=progress)
+        simulate(config, out / "snapshots", progress=progress, **compute)
     print_ensembles(out / "snapshots", config)
 
     print("\nReconstructing from the density alone, with a random background added.", flush=True)

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from bec_ray.cli import options, phases
+from bec_ray.cli.flags import Given
+from bec_ray.inference.config import EncodingConfig
 
 if TYPE_CHECKING:
     import numpy as np
@@ -18,45 +20,32 @@ def encode(
     out: Annotated[
         Path | None, Option(help="A folder for latent.csv, .npz and .png.  [default: only print]")
     ] = None,
-    pixel_um: phases.PixelUm = None,
-    psf_um: phases.PsfUm = None,
-    model: phases.Model = None,
+    *,
+    reading: phases.Reading,
+    keys: Annotated[Given, EncodingConfig.options()],
     solitons: Annotated[
         bool, Option("--solitons", help="Flag the shots that hold a frozen soliton.")
     ] = False,
-    false_alarms: Annotated[float, Option(help="The share of thermal shots to flag.")] = 0.01,
-    lambda_t_um: Annotated[
-        float, Option(help="For --solitons: λ_T, where the shots say little about it.")
-    ] = 25.0,
-    group_by: phases.GroupBy = None,
-    array: options.Array = None,
-    layout: options.Layout = None,
-    labels: options.Labels = None,
-    recursive: options.Recursive = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Place each shot of two coupled 1D gases along the VAE's active neuron."""
-    flags = dict(locals())
     import numpy as np
     import pyarrow as pa
 
     from bec_ray.core.staging import staged_together
     from bec_ray.core.tables import write_csv
     from bec_ray.inference.encode import encode as encode_shots
-    from bec_ray.inference.solitons import check_flagging
     from bec_ray.latent.model import load_model
     from bec_ray.plots.style import save_figure
 
-    if solitons:
-        check_flagging(false_alarms, lambda_t_um)
     if out:
         phases.check_outputs(files, out, _OUTPUTS, overwrite)
-    vae = load_model(model)
-    inputs = phases.read(flags, vae.config.channels)
+    vae = load_model(keys.pop("model", None))
+    inputs = phases.read(files, reading, vae.config.channels)
     code = encode_shots(
         inputs.phase, inputs.pixel_um, inputs.psf_um, setting=inputs.setting, model=vae
     )
-    found = code.flag_solitons(false_alarms, lambda_t_um) if solitons else None
+    found = code.flag_solitons(**keys) if solitons else None
     for number, name in enumerate(inputs.names):
         shots = (inputs.setting == number) & ~np.isnan(code.latent)
         line = f"{name}: {shots.sum()} shots"

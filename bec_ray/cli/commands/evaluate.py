@@ -1,10 +1,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from bec_ray.cli import options
-from bec_ray.cli.commands.reconstruct import Colouring, Model
+from bec_ray.cli.flags import Given
+from bec_ray.phase.settings import METHOD, ReconstructionConfig
 
 _COLUMNS = (
     "energy  images  undetermined  recall  precision  colouring  |Δ∇φ|²   |∇φ|²  fidelity  CPU s"
@@ -16,49 +17,29 @@ _LINE = (
 
 
 def evaluate(
-    dataset: Annotated[Path, Argument(help="A dataset from `bec-ray simulate`.")],
+    dataset: options.Dataset,
     out: Annotated[Path, Option(help="The scores to write: Parquet, with a row for each image.")],
-    method: Annotated[str, Option(help="Any method of `bec-ray reconstruct`.")] = "auto",
-    model: Model = None,
-    colouring: Colouring = None,
+    method: Annotated[Given, ReconstructionConfig.options(METHOD)],
+    compute: options.OnRay,
     background: Annotated[bool, Option(help="Add a uniform background to each image.")] = True,
     energy: Annotated[
         list[float] | None, Option(help="Score only this energy; repeat for several.")
     ] = None,
     per_energy: Annotated[int | None, Option(help="Score only so many images of each.")] = None,
-    seed: options.Seed = None,
-    actors: options.Actors = None,
-    address: options.Address = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Score a method against the truth, on the benchmark images of a simulated dataset."""
     from bec_ray.cli.progress import progress_bar
     from bec_ray.distributed import evaluate as scoring
     from bec_ray.phase.benchmark import PIXEL_X0
-    from bec_ray.phase.settings import ReconstructionConfig
 
-    settings = ReconstructionConfig.load(
-        None,
-        pixel_x0=PIXEL_X0,
-        method=method,
-        model=model and str(model.absolute()),
-        colouring=colouring,
-        seed=seed,
-    )
+    settings = ReconstructionConfig(pixel_x0=PIXEL_X0, **method)
     settings.check_model()
     with progress_bar("Scoring") as progress:
         scoring.evaluate(
-            dataset,
-            out,
-            settings,
-            background=background,
-            energies=energy,
-            per_energy=per_energy,
-            actors=actors,
-            address=address,
-            overwrite=overwrite,
-            progress=progress,
-        )
+            dataset, out, settings, background=background, energies=energy, per_energy=per_energy,
+            overwrite=overwrite, progress=progress, **compute,
+        )  # fmt: skip
     print_scores(out)
 
 

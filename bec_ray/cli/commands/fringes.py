@@ -3,7 +3,10 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from bec_ray.cli import options, phases
+from bec_ray.cli import options
+from bec_ray.cli.flags import Given
+from bec_ray.imaging.lab import Lab
+from bec_ray.inference.config import PICTURES, FringeConfig
 
 
 def fringes(
@@ -12,32 +15,9 @@ def fringes(
         Argument(metavar="FILE_OR_FOLDER...", help="Pictures. Each folder is one setting."),
     ],
     out: Annotated[Path, Option(help="The folder for phases/, phases.csv and fits.png.")],
-    config: options.LabFile = None,
-    pixel_um: Annotated[float | None, Option(help="The size of a pixel, at the atoms.")] = None,
-    camera_pixel_um: options.CameraPixelUm = None,
-    magnification: options.Magnification = None,
-    psf_um: Annotated[
-        float | None, Option(help="σ of the blur along the gas, to store with the phases.")
-    ] = None,
-    origin: phases.Origin = "ensemble",
-    transpose: phases.Transpose = False,
-    roi: phases.Roi = None,
-    array: options.Array = None,
-    frames: options.Frames = None,
-    triples: options.Triples = None,
-    stack: options.Stack = None,
-    stack_axis: options.StackAxis = None,
-    recursive: options.Recursive = None,
-    channel: options.Channel = None,
-    labels: options.Labels = None,
-    decimal: options.Decimal = None,
-    species: options.Species = None,
-    alpha: options.Alpha = None,
-    saturation_counts: options.SaturationCounts = None,
-    detuning_mhz: options.DetuningMhz = None,
-    max_counts: options.MaxCounts = None,
-    correct_drift: options.CorrectDrift = None,
-    references: options.References = None,
+    keys: Annotated[Given, PICTURES],
+    fit: Annotated[Given, FringeConfig.options()],
+    config: options.ConfigFile = None,
     watch: options.Watch = False,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -45,10 +25,11 @@ def fringes(
 
     Each row of a picture is one position along the gas, and crosses the fringes.
     """
-    lab = options.lab_from(config, locals())
     from bec_ray.cli.fringe_runs import run_fringes
 
-    status = run_fringes(
-        inputs, lab, out, origin=origin, transpose=transpose, overwrite=overwrite, watch=watch
+    lab = Lab.of(config, **keys)
+    if lab.numerical_aperture:
+        print("The phases store psf_um, but not the pupil: give --numerical-aperture to `infer`.")
+    raise Exit(
+        run_fringes(inputs, lab, out, **vars(FringeConfig(**fit)), overwrite=overwrite, watch=watch)
     )
-    raise Exit(status)

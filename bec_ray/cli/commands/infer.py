@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from bec_ray.cli import options, phases
+from bec_ray.cli.flags import Given
 from bec_ray.cli.progress import complain
 from bec_ray.core.errors import InputError
+from bec_ray.inference.config import InferenceConfig
 
 if TYPE_CHECKING:
     from bec_ray.inference.result import Inference
@@ -19,47 +21,34 @@ def infer(
         Path | None,
         Option(help="A folder for states.csv, and each setting's .npz and .png.  [default: none]"),
     ] = None,
-    pixel_um: phases.PixelUm = None,
-    psf_um: phases.PsfUm = None,
-    psf_error_um: phases.PsfErrorUm = None,
-    tof_ms: phases.TofMs = None,
-    numerical_aperture: phases.NumericalAperture = None,
-    defocus_um: phases.DefocusUm = None,
-    density_drop: phases.DensityDrop = None,
-    species: options.Species = None,
+    *,
+    reading: phases.Reading,
+    given: Annotated[Given, InferenceConfig.options()],
     drift: Annotated[
         bool, Option("--drift", help="Also give the VAE decoder's drift, beside the theory's.")
     ] = False,
-    model: phases.Model = None,
-    group_by: phases.GroupBy = None,
-    array: options.Array = None,
-    layout: options.Layout = None,
-    labels: options.Labels = None,
-    recursive: options.Recursive = None,
-    seed: options.Seed = None,
+    decoder: phases.Vae,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Find Q and λ_T at each setting, with 80% intervals, and test for a thermal state."""
-    flags = dict(locals())
     import pyarrow as pa
 
     from bec_ray.core.staging import staged_together
     from bec_ray.core.tables import columns_of, write_csv
     from bec_ray.inference.infer import infer as infer_state
 
-    if model and not drift:
+    if decoder and not drift:
         raise InputError("--model is used only for the decoder's drift. Add --drift, or remove it.")
     vae = None
-    if model:
+    if decoder:
         from bec_ray.latent.model import load_model  # torch is slow to import
 
-        vae = load_model(model)
-    inputs = phases.read(flags)
+        vae = load_model(**decoder)
+    inputs = phases.read(files, reading)
     stems = [f"setting-{number}" for number in range(len(inputs.names))]
     written = ["states.csv", *(stem + suffix for stem in stems for suffix in (".npz", ".png"))]
     if out:
         phases.check_outputs(files, out, written, overwrite)
-    given = {key: flags[key] for key in phases.INFERRING if flags[key] is not None}
     rows, failures = list[dict[str, Any]](), dict[str, list[str]]()
     with staged_together(out) if out else nullcontext() as drafts:
         for number, (name, stem) in enumerate(zip(inputs.names, stems, strict=True)):

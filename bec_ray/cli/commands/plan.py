@@ -20,7 +20,7 @@ def plan(
         float | None, Option(help="A real pupil, in place of --psf-um.")
     ] = None,
     defocus_um: Annotated[float | None, Option(help="From that pupil's focus.")] = None,
-    species: options.Species = None,
+    species: Annotated[str | None, Option(help="Isotope.")] = None,
     scattering_length_a0: Annotated[
         float | None, Option(help="In Bohr radii.  [default: the species']")
     ] = None,
@@ -34,7 +34,7 @@ def plan(
         list[str] | None, Option(help="rotating, moving or thermal; repeat.  [default: all]")
     ] = None,
     shots: Annotated[int | None, Option(help="Images for each line.  [default: 2]")] = None,
-    seed: options.Seed = None,
+    seed: options.Seed = 0,
     config: options.ConfigFile = None,
 ) -> None:
     """Simulate your gas and camera, and say what could be recovered and what must improve."""

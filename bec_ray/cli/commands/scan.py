@@ -1,12 +1,16 @@
 import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from bec_ray.cli import options, phases
+from bec_ray.cli.flags import Given
 from bec_ray.cli.progress import complain, say
 from bec_ray.core.errors import InputError
+from bec_ray.imaging.lab import Lab
+from bec_ray.inference.config import PICTURES, FringeConfig, InferenceConfig
+from bec_ray.latent.config import READING
 
 _OUTPUTS = ("scan.csv", "scan.png", "latent.csv")
 
@@ -27,33 +31,19 @@ def scan(
     given_phases: Annotated[
         bool, Option("--phases", help="The files hold phases (shots × pixels), not pictures.")
     ] = False,
-    config: options.LabFile = None,
-    pixel_um: phases.PixelUm = None,
-    psf_um: phases.PsfUm = None,
-    psf_error_um: phases.PsfErrorUm = None,
-    tof_ms: phases.TofMs = None,
-    numerical_aperture: phases.NumericalAperture = None,
-    defocus_um: phases.DefocusUm = None,
-    density_drop: phases.DensityDrop = None,
-    species: options.Species = None,
-    model: phases.Model = None,
-    origin: phases.Origin = "ensemble",
-    transpose: phases.Transpose = False,
-    roi: phases.Roi = None,
-    array: options.Array = None,
-    frames: options.Frames = None,
-    stack: options.Stack = None,
-    recursive: options.Recursive = None,
-    layout: options.Layout = None,
-    labels: options.Labels = None,
-    seed: options.Seed = None,
+    config: options.ConfigFile = None,
+    *,
+    keys: Annotated[Given, PICTURES],
+    fit: Annotated[Given, FringeConfig.options()],
+    inferring: Annotated[Given, InferenceConfig.options(without=("species",))],
+    reading: Annotated[Given, {"layout": READING["layout"]}],
+    vae: phases.Vae,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Q, λ_T, the coherence, the latent and the verdict of two 1D gases, against a scan's variable.
 
     Its values may be in the names of folders or files (J_2, J_5), in the files, or in a CSV.
     """
-    flags = dict(locals())
     import numpy as np
     import pyarrow as pa
 
@@ -69,30 +59,28 @@ def scan(
     from bec_ray.plots.gas_scan import plot_scan
     from bec_ray.plots.style import save_figure
 
-    lab, vae, status = options.lab_from(config, flags), load_model(model), 0
-    known: dict[str, Any] = {key: getattr(lab, key, flags[key]) for key in phases.INFERRING}
-    known = {key: value for key, value in known.items() if value is not None}
-    psf_um = 0.0 if lab.psf_um is None and "numerical_aperture" in known else lab.psf_um
-    flags |= {"pixel_um": lab.object_pixel_um, "psf_um": psf_um, "group_by": None}
+    lab, model, status, fitted = Lab.of(config, **keys), load_model(**vae), 0, files
+    known = InferenceConfig.keywords(lab, **inferring)
+    psf_um = 0.0 if lab.psf_um is None and known["numerical_aperture"] else lab.psf_um
+    reading |= {key: getattr(lab, key) for key in ("array", "labels", "recursive")}
+    reading |= {"pixel_um": lab.object_pixel_um, "psf_um": psf_um}
     phases.check_outputs(files, out, _OUTPUTS, overwrite)
     if not (given_phases or all(is_dataset(f) or is_dataset(f / "phases") for f in files)):
         check_imaging(1.0, psf_um)
-        status = run_fringes(
-            files, lab, out, origin=origin, transpose=transpose, overwrite=overwrite
-        )
-        flags["files"] = [out]
+        status = run_fringes(files, lab, out, **vars(FringeConfig(**fit)), overwrite=overwrite)
+        fitted = [out]
     try:
-        inputs, name, values = by_variable(phases.read(flags), by)
+        inputs, name, values = by_variable(phases.read(fitted, reading), by)
     except InputError as error:
-        if flags["files"] == files:
+        if fitted == files:
             raise
         raise InputError(
             f"{error} To keep the fits, give {out} in place of the pictures."
         ) from None
     # The VAE knows only a Gaussian blur, so the pupil counts as the one most like it.
-    pupil_um = pupil_blur_um(known.get("numerical_aperture"), known.get("species", "Rb87"))
+    pupil_um = pupil_blur_um(known["numerical_aperture"], known["species"])
     blur_um = None if inputs.psf_um is None else math.hypot(inputs.psf_um, pupil_um)
-    code = encode(inputs.phase, inputs.pixel_um, blur_um, setting=inputs.setting, model=vae)
+    code = encode(inputs.phase, inputs.pixel_um, blur_um, setting=inputs.setting, model=model)
     points = []
     for label, point in zip(inputs.names, measure(inputs, values, code, known), strict=True):
         points.append(point)

@@ -11,10 +11,13 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
+from bec_ray.core.experiment import SIMULATING
 from bec_ray.core.formats import release
+from bec_ray.core.options import Option
 from bec_ray.distributed.serve.batching import Send
 from bec_ray.distributed.serve.config import ServeConfig
 from bec_ray.distributed.serve.intake import Intake
+from bec_ray.distributed.serve.keywords import ANSWER, KEYWORDS
 from bec_ray.distributed.serve.openapi import describe_api
 
 Health = Callable[[], Awaitable[dict[str, Any]]]  # "replicas" by route, and "models"
@@ -38,7 +41,7 @@ def build_gateway(
 
     def page(name: str) -> Response:
         text = files(__package__).joinpath(name).read_text("utf-8")
-        html = jinja2.Template(text, autoescape=True).render(api=api)
+        html = jinja2.Template(text, autoescape=True).render(api=api, fields=_page_fields())
         return HTMLResponse(html, headers={"content-security-policy": _POLICY})
 
     async def misdirected(request: Request, error: Any) -> Response:
@@ -53,3 +56,13 @@ def build_gateway(
     routes += [Route(path, response, methods=["GET"]) for path, response in fixed.items()]
     routes.append(Route("/health", report))
     return Starlette(routes=routes, exception_handlers={HTTPException: misdirected})
+
+
+def _page_fields() -> dict[str, dict[str, list[Option]]]:
+    """Each route's options that bear on its result, by group."""
+    fields: dict[str, dict[str, list[Option]]] = {route: {} for route in KEYWORDS}
+    for route, options in KEYWORDS.items():
+        for each in options.values():
+            if each.group not in (ANSWER, SIMULATING):
+                fields[route].setdefault(each.group, []).append(each)
+    return fields

@@ -38,15 +38,16 @@ class Reconstruct(Route):
         reconstruct(abs(pgpe.render(modes, (128, 128), 0.125)) ** 2, pixel_x0=0.125)
 
     def compute(self, file: io.BytesIO, index: int | None = None, **keywords: Any) -> Result:
-        of_lab = {key: keywords.pop(key) for key in Lab.__dataclass_fields__ if key in keywords}
+        of_lab = {key: keywords.pop(key) for key in Lab.options() if key in keywords}
         lab = Lab.of(self.lab, **of_lab)
         if self.config.model and keywords.setdefault("method", "networks") == "networks":
             keywords["model"] = self.config.model
         settings = ReconstructionConfig.for_lab(lab, **keywords)
         shot = read_shot(file, lab, index=index, limit=self.config.max_values)
         result = reconstruct(shot, **settings.to_dict())
-        if settings.model:  # the answer names the weights, and not their place on the server
-            result.settings["model"] = self.models["networks"]
+        # The answer names the weights and the mask, and not their places on the server.
+        result.settings["model"] = settings.model and self.models["networks"]
+        result.settings["mask"] = settings.mask and Path(settings.mask).name
         small = {k: v for k, v in vars(result).items() if not isinstance(v, np.ndarray)}
         small |= {"vortices": result.vortices.to_pylist(), "note": CHARGE_NOTE}
         return Result(small, result.save, result.png)

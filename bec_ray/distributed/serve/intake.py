@@ -3,16 +3,17 @@
 import asyncio
 import hmac
 import ipaddress
+import json
 from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
-from bec_ray.core.errors import InputError
+from bec_ray.core.errors import InputError, reworded
 from bec_ray.distributed.serve import batching
 from bec_ray.distributed.serve.config import ServeConfig
-from bec_ray.distributed.serve.keywords import parse_query
+from bec_ray.distributed.serve.keywords import KEYWORDS, parse_query
 from bec_ray.distributed.serve.messages import MEDIA_TYPES, Answer, Question, refusal
 
 _HELD_BODIES = 4  # a route's queue holds at most so many bodies of the largest size
@@ -41,6 +42,9 @@ class Intake:
             answer = refusal(400, str(error))
         except _Refused as refused:
             answer = refusal(*refused.args)
+        if answer.status == 400 and (b"x-caller", b"page") in scope["headers"]:
+            labels = {name: f"“{each.label}”" for name, each in KEYWORDS[self._route].items()}
+            answer = refusal(400, reworded(json.loads(answer.body)["error"], labels))
         headers = [
             (b"content-type", MEDIA_TYPES[answer.format].encode()),
             (b"content-length", b"%d" % len(answer.body)),

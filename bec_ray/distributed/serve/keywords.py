@@ -1,37 +1,45 @@
-"""The keywords of each route's query, taken from the configs that they fill."""
+"""The keywords of each route's query: the options of the work that it does."""
 
-import typing
-from dataclasses import make_dataclass
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, Literal
 from urllib.parse import parse_qsl
 
-from bec_ray.core.config import Config
+from bec_ray.core.config import Config, config_of
 from bec_ray.core.errors import InputError
-from bec_ray.imaging.lab import Lab
-from bec_ray.phase.settings import METHODS, ReconstructionConfig
+from bec_ray.core.options import Options, option
+from bec_ray.imaging.lab import FILES
+from bec_ray.inference.config import PICTURES, FringeConfig, InferenceConfig
+from bec_ray.latent.config import READING
+from bec_ray.phase.settings import KEYS
 
-PATHS = ("references", "mask", "model")  # on the server, so that no request may set them
-_OUTPUT = {"format": Literal["json", "npz", "png"], "attach": Literal["png", "npz", "png,npz"]}
-_PHASES = {"pixel_um": float, "psf_um": float, "array": str, "layout": str, "labels": str}
-
-
-def _fields(config: type[Config], *without: str) -> dict[str, Any]:
-    hints = typing.get_type_hints(config) | {"roi": str}  # as x,y,width,height
-    return {key: hint for key, hint in hints.items() if key not in (*PATHS, *without)}
+ANSWER = "The answer"
+PATHS = {name for name, each in KEYS.items() if each.path}  # on the server, so no request's
+_OF_FOLDERS = ("triples", "recursive", "group_by")  # a request has one file
 
 
-_OF_2D_GASES = _fields(ReconstructionConfig, "pixel_um", "species", "roi")
-_KEYWORDS: dict[str, dict[str, Any]] = {
-    "reconstruct": _fields(ReconstructionConfig)
-    | _fields(Lab, "triples", "recursive", "stack")
-    | {"method": Literal[METHODS], "index": int},
-    "fringes": _fields(Lab, "triples", "recursive", *_OF_2D_GASES)
-    | {"origin": str, "transpose": bool},
-    "encode": _PHASES,
-    "infer": _PHASES
-    | {"psf_error_um": float, "tof_ms": float, "species": str, "seed": int, "setting": int}
-    | {"numerical_aperture": float, "defocus_um": float, "density_drop": float},
+@dataclass(frozen=True)
+class _Request(Config):
+    format: Literal["json", "npz", "png"] = option(
+        "json", "JSON without the image-sized arrays, every array, or the picture.", group=ANSWER
+    )
+    attach: Literal["png", "npz", "png,npz"] | None = option(
+        None, "Adds these files to JSON, in base64, from the same computation.", group=ANSWER
+    )
+    index: int | None = option(None, "Shot to take from a stack, counted from 0.", group=FILES)
+    setting: int | None = option(None, "Setting to take, of several, counted from 0.", group=FILES)
+
+
+def _query(options: Options, *without: str) -> Options:
+    kept = {k: o for k, o in options.items() if not o.path and k not in (*_OF_FOLDERS, *without)}
+    return kept | _Request.options(ANSWER)
+
+
+KEYWORDS = {
+    "reconstruct": _query(KEYS | _Request.options("index"), "stack"),
+    "fringes": _query(PICTURES | FringeConfig.options(), "psf_um"),
+    "encode": _query(READING),
+    "infer": _query(READING | InferenceConfig.options() | _Request.options("setting")),
 }
 
 
@@ -48,18 +56,6 @@ def parse_query(route: str, query: bytes) -> dict[str, Any]:
     return {key: values[key] for key in given}
 
 
-def describe_query(route: str) -> list[dict[str, Any]]:
-    """The keywords as OpenAPI parameters."""
-    import pydantic
-
-    properties = pydantic.TypeAdapter(_config(route)).json_schema()["properties"]
-    return [
-        {"name": name, "in": "query", "schema": schema["anyOf"][0]}
-        for name, schema in properties.items()
-    ]
-
-
 @cache
 def _config(route: str) -> type[Config]:
-    fields = [(key, hint | None, None) for key, hint in (_KEYWORDS[route] | _OUTPUT).items()]
-    return make_dataclass(route, fields, bases=(Config,), frozen=True)
+    return config_of(route, KEYWORDS[route])

@@ -1,10 +1,12 @@
-"""The endpoint's OpenAPI description, from which its pages are also made."""
+"""The endpoint's OpenAPI description, from which its page /docs is also made."""
 
+import math
 from typing import Any
 
 from bec_ray.core.formats import release
+from bec_ray.core.options import Option
 from bec_ray.distributed.serve.config import ServeConfig
-from bec_ray.distributed.serve.keywords import describe_query
+from bec_ray.distributed.serve.keywords import KEYWORDS
 from bec_ray.distributed.serve.messages import MEDIA_TYPES
 
 _SUMMARIES = {
@@ -13,12 +15,7 @@ _SUMMARIES = {
     "encode": "Each shot's place along the VAE's active neuron, from phases (shots × pixels).",
     "infer": "Q, λ_T and a test of equilibrium, from the phases of one setting.",
 }
-_OWN_KEYWORDS = {
-    "format": "The answer: JSON without the image-sized arrays, every array, or the picture.",
-    "attach": "Adds these files to a JSON answer, in base64, from the same computation.",
-    "index": "Which shot to take from a stack, counted from 0.",
-    "setting": "Which setting to take from a file of several, counted from 0.",
-}
+_TYPES = {float: "number", int: "integer", bool: "boolean", str: "string"}
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
 _OBJECT = {"schema": {"type": "object"}}
 _ERROR = {"schema": {"type": "object", "properties": {"error": {"type": "string"}}}}
@@ -53,7 +50,7 @@ def describe_api(config: ServeConfig, token: bool) -> dict[str, Any]:
             "post": {
                 "operationId": route,
                 "summary": summary,
-                "parameters": [_explained(route, each) for each in describe_query(route)],
+                "parameters": list(map(_parameter, KEYWORDS[route].values())),
                 "requestBody": body,
                 "responses": responses,
                 "security": [{"token": []}] if token else [],
@@ -77,6 +74,17 @@ def describe_api(config: ServeConfig, token: bool) -> dict[str, Any]:
     }
 
 
-def _explained(route: str, parameter: dict[str, Any]) -> dict[str, Any]:
-    flag = f"As --{parameter['name'].replace('_', '-')} of bec-ray {route}."
-    return parameter | {"description": _OWN_KEYWORDS.get(parameter["name"], flag)}
+def _parameter(option: Option) -> dict[str, Any]:
+    schema: dict[str, Any] = {"type": "string"}  # as several numbers are
+    if not option.items:
+        limits = {
+            "type": _TYPES[option.kind],
+            "enum": option.choices or None,
+            "exclusiveMinimum": option.above,
+            "minimum": option.at_least,
+            "maximum": option.at_most,
+        }
+        schema = {key: value for key, value in limits.items() if value not in (None, math.inf)}
+    form = f" As {option.typed_as}." * bool(option.items)
+    described = option.description + form
+    return {"name": option.name, "in": "query", "description": described, "schema": schema}

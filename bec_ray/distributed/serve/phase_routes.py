@@ -1,6 +1,7 @@
 """/encode and /infer."""
 
 import io
+import math
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -13,6 +14,7 @@ from bec_ray.core.errors import InputError, check_integer
 from bec_ray.distributed.serve.config import ServeConfig
 from bec_ray.distributed.serve.messages import Answer, Question
 from bec_ray.distributed.serve.route import Result, Route
+from bec_ray.inference.config import InferenceConfig
 from bec_ray.latent.arrays import read_phase_file
 from bec_ray.sine_gordon import sample
 from bec_ray.sine_gordon.phases import check_phases
@@ -61,6 +63,13 @@ class Encode(_PhaseRoute):
         self.channels, own = self.vae.config.channels, self.vae.phases
         shape = 2, *[self.channels] * (self.channels > 1), own["pixels"]
         bec_ray.encode(np.zeros(shape), own["pixel_um"], own["psf_um"], model=self.vae)
+
+    def read(self, file: io.BytesIO, keywords: dict[str, Any]) -> _Phases:
+        """The VAE knows only a Gaussian blur, so a lab's pupil counts as the one most like it."""
+        if self.lab.numerical_aperture:
+            blur_um = math.hypot(self.lab.psf_um or 0, self.lab.experiment.pupil_um)
+            keywords.setdefault("psf_um", blur_um)
+        return super().read(file, keywords)
 
     def compute(self, file: io.BytesIO, **keywords: Any) -> Result:
         return self._together([self.read(file, keywords)])[0]
@@ -115,7 +124,7 @@ class Infer(_PhaseRoute):
         if last and setting is None:
             raise InputError(f"The file holds several settings. Give setting, from 0 to {last}.")
         chosen = given.setting == check_integer("setting", setting or 0, at_most=last)
-        keywords.setdefault("species", self.lab.species)
-        state = bec_ray.infer(given.phase[chosen], *given.imaging, **keywords)
+        known = InferenceConfig.keywords(self.lab, **keywords)
+        state = bec_ray.infer(given.phase[chosen], *given.imaging, **known)
         values = state.to_dict() | {"summary": state.summary(), "notes": given.notes + state.notes}
         return Result(values, state.save, state._repr_png_)

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from bec_ray.core.config import Config
 from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.options import option
 from bec_ray.training.config import TrainingConfig
 
 Colouring = Literal["products", "watershed"]
@@ -68,7 +69,7 @@ class NetworksConfig(Config):
         loss_weights: of the magnitude, vortex, border and product losses.
     """
 
-    preset: Literal["compact", "paper", "tiny"] = "compact"
+    preset: Literal["compact", "paper", "tiny"] = option("compact", "Settings to start from.")
     architecture: Architecture = field(default_factory=Architecture)
     training: TrainingConfig = field(default_factory=TrainingConfig)
     fine_tune: bool = False
@@ -83,6 +84,7 @@ class NetworksConfig(Config):
     loss_weights: tuple[float, float, float, float] = (1.0, 1.0, 1.0, 1.0)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         stride = self.architecture.stride
         if check_integer("window", self.window, at_least=stride, at_most=256) % stride:
             raise InputError(f"window must be a multiple of {stride}, got {self.window}.")

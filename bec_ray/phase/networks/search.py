@@ -1,13 +1,15 @@
 """The hyperparameters that a sweep of the networks tries."""
 
 from dataclasses import dataclass, replace
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from bec_ray.core.config import Config
 from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.options import option
 from bec_ray.phase.networks.config import NetworksConfig
-from bec_ray.training.sweep import Values
+
+if TYPE_CHECKING:  # --help reads this module
+    from bec_ray.training.sweep import Values
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Search(Config):
             The first is at 1/`reduction`^`rungs` of the run.
     """
 
-    trials: int = 12
+    trials: int = option(12, "Trials in all.", at_least=1, at_most=10_000)
     learning_rate: tuple[float, float] | None = None
     weight_decay: tuple[float, ...] = (0.0, 0.01, 0.05, 0.1)
     batch_size: tuple[int, ...] = ()
@@ -36,7 +38,7 @@ class Search(Config):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        check_integer("trials", self.trials, at_least=1, at_most=10_000)
+        super().__post_init__()
         check_integer("reduction", self.reduction, at_least=2)
         check_integer("rungs", self.rungs, at_least=1, at_most=10)
         check_integer("seed", self.seed)
@@ -50,6 +52,8 @@ class Search(Config):
 
     def points(self, config: NetworksConfig) -> dict[str, Values]:
         """Each trial's parameters. More trials leave the earlier ones as they were."""
+        import numpy as np
+
         own = config.training.to_dict() | {"width": 1.0}
         low, high = self.learning_rate or (own["learning_rate"] / 4, own["learning_rate"] * 4)
         lists = {n: v for n in ("weight_decay", "batch_size", "width") if (v := getattr(self, n))}

@@ -118,12 +118,13 @@ def test_a_large_body_is_refused_before_it_is_all_taken_in():
 def test_keywords_are_typed_and_none_is_a_path():
     async def scenario(client, replicas):
         await client.post("/reconstruct?pixel_x0=0.5&seed=3&roi=1,2,3,4&psf_x0=", content="1")
-        expected = {"pixel_x0": 0.5, "seed": 3, "roi": "1,2,3,4"}
+        expected = {"pixel_x0": 0.5, "seed": 3, "roi": (1, 2, 3, 4)}
         assert replicas["reconstruct"].batches[0][0].keywords == expected
         for query, cause in [
             ("pixelx0=1", "Did you mean 'pixel_x0'"),
             ("seed=x", "valid integer"),
             ("model=weights", "is a path"),
+            ("mask=mask.npy", "is a path"),
             ("references=frames", "is a path"),
             ("lab=lab.toml", "unknown key"),
             ("%ff=1", "unknown key"),
@@ -161,7 +162,7 @@ def test_the_description_is_openapi_with_every_keyword_and_health_tells_of_a_mis
         OpenAPI.model_validate(api)
         names = {each["name"] for each in api["paths"]["/reconstruct"]["post"]["parameters"]}
         keys = Lab.__dataclass_fields__.keys() | ReconstructionConfig.__dataclass_fields__.keys()
-        assert keys - names == {"model", "references", "stack", "triples"}
+        assert keys - names == {"model", "references", "mask", "stack", "triples", "recursive"}
         assert "<code>pixel_x0</code>" in (await client.get("/docs")).text
         assert (await client.get("/health")).status_code == 503
 

@@ -10,12 +10,12 @@ from bec_ray.core.errors import InputError
 
 def latent(
     out: Annotated[Path, Option(help="The folder for the figures.")],
-    model: phases.Model = None,
+    model: phases.Vae,
     restarts: Annotated[
         Path | None, Option(help="A folder from `tune vae`, for Fig. 2a.  [default: the model]")
     ] = None,
     shots: Annotated[int, Option(help="Simulated shots behind each point or curve.")] = 5000,
-    seed: options.Seed = None,
+    seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Figs. 2, 3 and 4 of the paper on coupled 1D gases: the VAE, solitons and a quench."""
@@ -25,10 +25,10 @@ def latent(
     from bec_ray.plots import latent as plots
 
     check_shots(shots)
-    vae = load_model(model)
+    vae = load_model(**model)
     if vae.config.group_size > 1:
         raise InputError("These figures are of single shots. Give a model that is not grouped.")
-    sigmas, start = read_sigmas(restarts) if restarts else None, (vae, shots, seed or 0)
+    sigmas, start = read_sigmas(restarts) if restarts else None, (vae, shots, seed)
     figures = {
         "latent-fig2.png": lambda: plots.plot_latent_space(paper.latent_space(*start, sigmas)),
         "latent-fig3.png": lambda: plots.plot_cooling(paper.cooling(*start)),

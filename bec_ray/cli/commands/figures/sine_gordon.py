@@ -11,7 +11,7 @@ from bec_ray.cli.commands.figures import check_shots, write_figures
 def sine_gordon(
     out: Annotated[Path, Option(help="The folder for the figures.")],
     shots: Annotated[int, Option(help="Simulated shots behind each point or curve.")] = 20_000,
-    seed: options.Seed = None,
+    seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Figs. 5, 6 and 7 and the theory band of Fig. 4a, of the paper on coupled 1D gases."""
@@ -19,7 +19,7 @@ def sine_gordon(
 
     def draw(name: str) -> Any:
         compute, plot = FIGURES[name]
-        return plot(compute(shots, seed or 0))
+        return plot(compute(shots, seed))
 
     check_shots(shots)
     write_figures({name: partial(draw, name) for name in FIGURES}, out, overwrite)

@@ -1,12 +1,17 @@
 """Train a model on Ray Train. Repeat a command to resume its run."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from bec_ray.cli.flags import Given
 from bec_ray.cli.progress import progress_bar
 from bec_ray.core.errors import InputError
+from bec_ray.core.options import option
+from bec_ray.distributed.options import RUNNING, Compute
+from bec_ray.training.config import TrainingConfig
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -15,13 +20,22 @@ if TYPE_CHECKING:
 
 # What the commands of this group share.
 Out = Annotated[Path, Option(help="The run's folder: new, or that of a run to resume.")]
-Steps = Annotated[int | None, Option(help="The run's length, in place of the preset's epochs.")]
-StopAt = Annotated[int | None, Option(help="Pause at this step, with a checkpoint.")]
-Workers = Annotated[int, Option(help="Ray Train workers, which share each batch.")]
-CpusPerWorker = Annotated[int | None, Option(help="[default: an equal share; 1 with --gpu]")]
-Gpu = Annotated[bool, Option("--gpu", help="Give each worker a GPU.")]
-NoRay = Annotated[bool, Option("--no-ray", help="Train in this process, without Ray or wandb.")]
-Wandb = Annotated[str | None, Option(help="offline, online or disabled.  [default: offline]")]
+StartFrom = Annotated[Path | None, Option(help="Weights to fine-tune.")]
+Training = Annotated[Given, TrainingConfig.options()]
+
+
+@dataclass(frozen=True)
+class _Run(Compute):
+    stop_at: int | None = option(None, "Pause at this step, with a checkpoint.")
+    no_ray: bool = option(False, "Train in this process, without Ray or wandb.", group=RUNNING)
+
+
+Run = Annotated[Given, _Run.options(without=("ray", "actors"))]
+
+
+def needing_ray(run: Given) -> list[str]:
+    names = "workers", "cpus_per_worker", "address", "wandb"
+    return [name for name in names if run.get(name) not in (None, 1)]
 
 
 def run_training(
@@ -29,25 +43,23 @@ def run_training(
     rows: pa.Table,
     validation: pa.Table | None,
     out: Path,
-    *,
-    no_ray: bool,
-    gpu: bool,
-    stop_at: int | None,
-    **on_ray: Any,
+    no_ray: bool = False,
+    **run: Any,
 ) -> Path | None:
-    """Train with a progress bar, and print how it ended. `on_ray` goes to `train_on_ray`."""
+    """Train with a progress bar, and print how it ended. `run` holds keywords of `train_on_ray`."""
     from bec_ray.distributed.train import train_on_ray
     from bec_ray.training.run import read_history, train
 
-    given = [name for name, value in on_ray.items() if value not in (None, 1)]
-    if no_ray and given:
-        raise InputError(f"--{given[0].replace('_', '-')} needs Ray. Remove it, or --no-ray.")
+    if no_ray and (given := needing_ray(run)):
+        raise InputError(f"`{given[0]}` needs Ray. Remove it, or --no-ray.")
     with progress_bar("Training") as progress:
-        common: dict[str, Any] = {"stop_at": stop_at, "progress": progress}
         if no_ray:
-            weights = train(task, rows, validation, out, device="cuda" if gpu else "cpu", **common)
+            device, stop_at = "cuda" if run.get("gpu") else "cpu", run.get("stop_at")
+            weights = train(
+                task, rows, validation, out, device=device, stop_at=stop_at, progress=progress
+            )
         else:
-            weights = train_on_ray(task, rows, validation, out, gpu=gpu, **common, **on_ray)
+            weights = train_on_ray(task, rows, validation, out, progress=progress, **run)
     last = read_history(out)[-1]
     losses = ", ".join(f"{name} {value:.4g}" for name, value in last.items() if name != "step")
     print(f"Step {last['step']}: {losses}")

@@ -1,13 +1,9 @@
 """Choose settings on validation data, with Ray Tune. Repeat a command to resume its sweep."""
 
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Option
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from bec_ray.training.sweep import Sweep
-
-Actors = Annotated[int | None, Option(help="Trials at a time.  [default: as many as fit]")]
 
 
 def conclude(sweep: Sweep) -> None:

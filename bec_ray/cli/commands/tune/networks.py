@@ -1,43 +1,37 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from bec_ray.cli import options
 from bec_ray.cli.commands import train, tune
+from bec_ray.cli.flags import Given
+from bec_ray.distributed.options import Compute
+from bec_ray.phase.networks.config import NetworksConfig
+from bec_ray.phase.networks.search import Search
 
 
 def networks(
-    dataset: Annotated[Path, Argument(help="A dataset from `bec-ray simulate`.")],
+    dataset: options.Dataset,
     out: Annotated[Path, Option(help="The sweep's folder: new, or one to resume or extend.")],
-    config: Annotated[
-        Path | None, Option(help="The run to start from: a config of `train networks`.")
-    ] = None,
+    keys: Annotated[Given, NetworksConfig.options()],
+    training: train.Training,
+    trials: Annotated[Given, Search.options()],
+    compute: Annotated[Given, Compute.options(without=("ray", "cpus_per_worker"))],
+    config: Annotated[Path | None, Option(help="The first trial, as for `train networks`.")] = None,
     search: Annotated[Path | None, Option(help="A TOML file of what to vary.")] = None,
-    trials: Annotated[int | None, Option(help="[default: 12]")] = None,
-    preset: Annotated[
-        str | None, Option(help="compact, paper or tiny.  [default: compact]")
-    ] = None,
-    start_from: Annotated[Path | None, Option(help="Weights to fine-tune.")] = None,
-    steps: train.Steps = None,
-    seed: options.Seed = None,
-    workers: Annotated[int, Option(help="Ray Train workers in each trial, with a core each.")] = 1,
-    gpu: train.Gpu = False,
-    actors: tune.Actors = None,
-    address: options.Address = None,
-    wandb: train.Wandb = None,
+    start_from: train.StartFrom = None,
 ) -> None:
     """Search the networks' hyperparameters, and stop poor trials early with ASHA."""
-    from bec_ray.cli.commands.train.networks import networks_config
     from bec_ray.cli.progress import progress_bar
     from bec_ray.distributed.sweeps import Placement
     from bec_ray.distributed.tune_networks import tune_networks
-    from bec_ray.phase.networks.search import Search
     from bec_ray.phase.networks.task import prepare_task
 
-    space = Search.load(search, trials=trials, seed=seed)
-    placement = Placement(actors, workers, gpu, address, wandb)
-    prepared = prepare_task(networks_config(config, preset, steps, seed), dataset, start_from)
+    space = Search.load(search, **trials, seed=training.get("seed"))
+    placement = Placement(workers=compute.pop("workers", 1), **compute)
+    settings = options.with_training(NetworksConfig.load(config, **keys), training)
+    prepared = prepare_task(settings, dataset, start_from)
     with progress_bar("Trials") as progress:
         sweep = tune_networks(*prepared, out, space, placement, progress)
     tune.conclude(sweep)

@@ -4,18 +4,18 @@ from typing import Annotated
 from typer import Argument, Option
 
 from bec_ray.cli import options
-from bec_ray.cli.commands import train, tune
+from bec_ray.cli.commands import tune
+from bec_ray.cli.flags import Given
+from bec_ray.distributed.options import Compute
 
 
 def thresholds(
     model: Annotated[Path, Argument(help="Weights, or the folder of a finished run.")],
     dataset: Annotated[Path, Argument(help="The dataset that it was trained on.")],
     out: Annotated[Path, Option(help="The weights to write, with the best thresholds.")],
+    compute: Annotated[Given, Compute.options("actors", "address", "wandb")],
     images: Annotated[int, Option(help="Validation images behind each score.")] = 100,
     half: Annotated[bool, Option("--half", help="Store the weights in float16.")] = False,
-    actors: tune.Actors = None,
-    address: options.Address = None,
-    wandb: train.Wandb = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Choose the networks' vortex and border thresholds, on the rows that training held out."""
@@ -25,7 +25,7 @@ def thresholds(
 
     with progress_bar("Trials") as progress:
         sweep = tune_thresholds(
-            model, dataset, out, Placement(actors, address=address, wandb=wandb),
+            model, dataset, out, Placement(**compute),
             images=images, half=half, overwrite=overwrite, progress=progress,
         )  # fmt: skip
     for trial in sweep.trials:

@@ -6,52 +6,35 @@ from typer import Exit, Option
 
 from bec_ray.cli import options, phases
 from bec_ray.cli.commands import train, tune
-from bec_ray.cli.commands.sample import parse_numbers
+from bec_ray.cli.flags import Given
+from bec_ray.distributed.options import Compute
+from bec_ray.latent.config import Restarts, VaeConfig
+
+_TRIALS = Compute.options(without=("ray", "cpus_per_worker")) | Compute.options(
+    "workers", help="Ray Train workers in each trial. With 0 it trains by itself.", default=0
+)
 
 
 def vae(
     files: phases.Files,
     out: Annotated[Path, Option(help="The folder of restarts: new, or one to resume.")],
-    beta: Annotated[
-        list[str] | None,
-        Option(metavar="X[,X…]", help="The KL weights to try.  [default: that of `train vae`]"),
-    ] = None,
-    restarts: Annotated[int, Option(help="Seeds at each β.")] = 3,
+    restarts: Annotated[Given, Restarts.options()],
+    keys: Annotated[Given, VaeConfig.options(without=("beta",))],
+    training: train.Training,
+    reading: phases.Reading,
+    compute: Annotated[Given, _TRIALS],
     config: options.ConfigFile = None,
-    preset: phases.Preset = None,
-    group_by: phases.GroupBy = None,
-    group_size: phases.GroupSize = None,
-    channels: phases.Channels = None,
-    pixel_um: phases.PixelUm = None,
-    psf_um: phases.PsfUm = None,
-    array: options.Array = None,
-    layout: options.Layout = None,
-    labels: options.Labels = None,
-    steps: train.Steps = None,
-    seed: options.Seed = None,
-    workers: Annotated[
-        int, Option(help="Ray Train workers in each trial. With 0 it trains in its own process.")
-    ] = 0,
-    gpu: train.Gpu = False,
-    actors: tune.Actors = None,
-    address: options.Address = None,
-    wandb: train.Wandb = None,
 ) -> None:
     """Restart the VAE's training at each β, and count its active neurons on held-out shots."""
-    flags = dict(locals(), beta=None)
     from bec_ray.cli.progress import progress_bar
     from bec_ray.distributed.sweeps import Placement
     from bec_ray.distributed.tune_vae import tune_vae
     from bec_ray.latent.restarts import active_counts
 
-    betas = parse_numbers("beta", beta or [])
-    placement = Placement(actors, workers, gpu, address, wandb)
-    task, rows, validation, status = phases.vae_task(flags)
+    placement = Placement(**compute)
+    task, rows, validation, status = phases.vae_task(files, config, keys, training, reading)
     with progress_bar("Restarts") as progress:
-        sweep = tune_vae(
-            task, rows, validation, out, placement,
-            betas=betas, restarts=restarts, progress=progress,
-        )  # fmt: skip
+        sweep = tune_vae(task, rows, validation, out, placement, progress=progress, **restarts)
     for value, counts in active_counts([t.result for t in sweep.trials if t.result]).items():
         tally = (f"{n} in {times} of {len(counts)}" for n, times in Counter(counts).most_common())
         print(f"β = {value:g}: active neurons: {', '.join(tally)}")

@@ -1,0 +1,16 @@
+from . import gpe as gpe
+from . import pgpe as pgpe
+from . import sine_gordon as sine_gordon
+from .core.errors import BecRayError as BecRayError
+from .core.errors import InputError as InputError
+from .files.readers import Shot as Shot
+from .files.readers import read_image as read_image
+from .files.readers import read_shot as read_shot
+from .imaging.lab import Lab as Lab
+from .inference.encode import Encoding as Encoding
+from .inference.encode import encode as encode
+from .inference.infer import infer as infer
+from .inference.result import Inference as Inference
+from .phase.batch import reconstruct_files as reconstruct_files
+from .phase.reconstruct import reconstruct as reconstruct
+from .phase.result import Reconstruction as Reconstruction
