@@ -22,8 +22,7 @@ import pyarrow as pa
 
 from bec_ray.core.datasets import dataset_files, read_dataset
 from bec_ray.core.machine import cpu_count
-from bec_ray.distributed.fan_out import generate_dataset
-from bec_ray.distributed.simulate import simulate
+from bec_ray.distributed.generate import generate_dataset, simulate
 from bec_ray.distributed.start import ray_session
 from bec_ray.pgpe import SimulationConfig, simulate_task
 

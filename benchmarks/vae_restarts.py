@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
+from bec_ray.distributed.searches import tune_vae
 from bec_ray.distributed.start import ray_session
 from bec_ray.distributed.sweeps import Placement
-from bec_ray.distributed.tune_vae import tune_vae
 from bec_ray.latent.config import GROUP_SIZE, VaeConfig
 from bec_ray.latent.model import ACTIVE_NATS, load_model
 from bec_ray.latent.reference import SCANS, reference_set

@@ -15,11 +15,11 @@ from bec_ray.core.datasets import MANIFEST, read_dataset
 from bec_ray.core.errors import InputError, check_integer
 from bec_ray.core.progress import Progress
 from bec_ray.core.stages import Step, steps_in
-from bec_ray.distributed.evaluate_vae import evaluate_vae
+from bec_ray.distributed.evaluate import evaluate_vae
+from bec_ray.distributed.generate import sample_dataset
 from bec_ray.distributed.jobs import Job
-from bec_ray.distributed.sample import sample_dataset
+from bec_ray.distributed.searches import tune_vae
 from bec_ray.distributed.train import train_on_ray
-from bec_ray.distributed.tune_vae import tune_vae
 from bec_ray.latent.config import Restarts, VaeConfig
 from bec_ray.latent.inputs import load_phases
 from bec_ray.latent.task import VaeTask, prepare_task

@@ -15,12 +15,11 @@ from bec_ray.core.errors import InputError, check_integer
 from bec_ray.core.progress import Progress
 from bec_ray.core.stages import Step, steps_in
 from bec_ray.distributed.evaluate import evaluate
+from bec_ray.distributed.generate import simulate
 from bec_ray.distributed.jobs import Job
-from bec_ray.distributed.simulate import simulate
+from bec_ray.distributed.searches import tune_networks, tune_thresholds
 from bec_ray.distributed.sweeps import Placement
 from bec_ray.distributed.train import train_on_ray
-from bec_ray.distributed.tune_networks import tune_networks
-from bec_ray.distributed.tune_thresholds import tune_thresholds
 from bec_ray.pgpe import SimulationConfig
 from bec_ray.phase.benchmark import PIXEL_X0
 from bec_ray.phase.networks.config import NetworksConfig

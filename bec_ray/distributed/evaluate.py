@@ -1,15 +1,20 @@
-"""Scores of any method on the benchmark images of any simulated dataset, over Ray."""
+"""Scores on a simulated dataset, over Ray: of any method of the 2D gas, and of a VAE."""
 
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import pyarrow as pa
 
-from bec_ray.core.datasets import dataset_files, read_dataset, read_manifest, read_rows
+from bec_ray.core.datasets import (
+    dataset_files,
+    from_list_column,
+    read_dataset,
+    read_manifest,
+    read_rows,
+)
 from bec_ray.core.errors import InputError, check_integer
-from bec_ray.core.progress import Progress
-from bec_ray.distributed.fan_out import generate_dataset
+from bec_ray.distributed.generate import Running, generate_dataset
 from bec_ray.pgpe import read_ensemble, snapshots
 from bec_ray.phase.benchmark import Case, central_density
 from bec_ray.phase.evaluation import KIND, score_case
@@ -26,10 +31,7 @@ def evaluate(
     background: bool = True,
     energies: list[float] | None = None,
     per_energy: int | None = None,
-    actors: int | None = None,
-    address: str | None = None,
-    overwrite: bool = False,
-    progress: Progress | None = None,
+    **running: Unpack[Running],
 ) -> None:
     """Write the dataset `out`, with a row of `score_case` for each image.
 
@@ -39,7 +41,7 @@ def evaluate(
     if Path(out).resolve() == dataset.resolve():
         raise InputError(f"{out} is the dataset to be scored. Choose another --out.")
     table = read_dataset(dataset, snapshots.KIND, ["energy"])
-    tasks = []
+    tasks: list[tuple[np.ndarray, float]] = []  # the rows of each, and their ρ₀
     for energy in dict.fromkeys(energies or table["energy"].to_pylist()):
         rho_0 = central_density(read_ensemble(dataset, energy)) * background
         rows = table["row"].to_numpy()[table["energy"].to_numpy() == energy]
@@ -49,47 +51,50 @@ def evaluate(
         tasks += [
             (rows[i : i + _ROWS_PER_TASK], rho_0) for i in range(0, len(rows), _ROWS_PER_TASK)
         ]
-    generate_dataset(
-        _Scorer(dataset, settings, tasks),
-        len(tasks),
-        out,
-        kind=KIND,
-        config={
-            "settings": settings.to_dict(),
-            "background": background,
-            "dataset": read_manifest(dataset)["config"],
-            "energies": energies,
-            "per_energy": per_energy,
-            "weights": settings.model and _digest(settings.model),
-        },
-        rows=sum(len(rows) for rows, _ in tasks),
-        actors=actors,
-        address=address,
-        overwrite=overwrite,
-        progress=progress,
-    )
+
+    def score(number: int) -> pa.Table:
+        rows, rho_0 = tasks[number]
+        first = sum(len(earlier) for earlier, _ in tasks[:number])
+        part = read_rows(dataset_files(dataset), filters=[("row", "in", rows.tolist())])
+        scores = (score_case(Case(state, rho_0), settings) for state in snapshots.from_table(part))
+        return pa.Table.from_pylist([{"row": row} | s for row, s in enumerate(scores, first)])
+
+    config = {
+        "settings": settings.to_dict(),
+        "background": background,
+        "dataset": read_manifest(dataset)["config"],
+        "energies": energies,
+        "per_energy": per_energy,
+        "weights": settings.model and _digest(settings.model),
+    }
+    total = sum(len(rows) for rows, _ in tasks)
+    generate_dataset(score, len(tasks), out, kind=KIND, config=config, rows=total, **running)
 
 
-def _digest(model: str) -> str:
+def evaluate_vae(model: Path, dataset: Path, out: Path, **running: Unpack[Running]) -> None:
+    """Write the dataset `out`: for each setting, its truth, its latent and its inferred state."""
+    from bec_ray import encode, infer  # which the actors of `evaluate` need not load
+    from bec_ray.sine_gordon import dataset as phases
+
+    model, dataset = model.absolute(), dataset.absolute()
+    config = read_manifest(dataset, phases.KIND)["config"]
+
+    def score(setting: int) -> pa.Table:
+        rows = read_rows(dataset_files(dataset), filters=[("setting", "=", setting)])
+        shots = from_list_column(rows["phase"]), config["pixel_um"], config["psf_um"]
+        code, state = encode(*shots, model=model), infer(*shots, seed=config["seed"])
+        truth = config["settings"][setting]
+        row = {"row": setting} | {f"true_{key}": float(truth[key]) for key in ("q", "lambda_t_um")}
+        row |= {"coherence": np.nanmean(code.coherence), "latent": np.nanmean(code.latent)}
+        row |= {"q": state.q.value, "q_low": state.q.low, "q_high": state.q.high}
+        row |= {"lambda_t_um": state.lambda_t_um.value, "p_value": state.equilibrium_p_value}
+        return pa.Table.from_pylist([row])
+
+    count, made_of = len(config["settings"]), {"weights": _digest(model), "dataset": config}
+    generate_dataset(score, count, out, kind="latent_scores", config=made_of, rows=count, **running)
+
+
+def _digest(model: str | Path) -> str:
     from bec_ray.training.weights import weights_digest  # torch is slow to import
 
     return weights_digest(model)
-
-
-@dataclass(frozen=True)
-class _Scorer:
-    dataset: Path
-    settings: ReconstructionConfig
-    tasks: list[tuple[np.ndarray, float]]  # the rows of each, and their ρ₀
-
-    def __call__(self, number: int) -> pa.Table:
-        rows, rho_0 = self.tasks[number]
-        first = sum(len(earlier) for earlier, _ in self.tasks[:number])
-        table = read_rows(dataset_files(self.dataset), filters=[("row", "in", rows.tolist())])
-        cases = (Case(snapshot, rho_0) for snapshot in snapshots.from_table(table))
-        return pa.Table.from_pylist(
-            [
-                {"row": row} | score_case(case, self.settings)
-                for row, case in enumerate(cases, first)
-            ]
-        )

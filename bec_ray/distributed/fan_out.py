@@ -2,20 +2,14 @@
 
 import math
 import pickle
-import secrets
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from bec_ray.core.datasets import check_destination, has_part, new_dataset, write_part
-from bec_ray.core.errors import BecRayError, InputError, check_integer
+from bec_ray.core.errors import InputError, check_integer
 from bec_ray.core.machine import reuse_memory
-from bec_ray.core.progress import Progress
-from bec_ray.core.staging import STAGE_PREFIX, needing_space
 from bec_ray.distributed.start import ray_requested, ray_session
 from bec_ray.files.pool import Work, in_processes
 
@@ -24,9 +18,6 @@ if TYPE_CHECKING:
 
 # A task's table must depend on its number alone: Ray retries tasks, on any actor.
 Task = Callable[[int], pa.Table]
-# Ray retries for ever a task that exhausts the memory. Its own limit is of no use here, since the
-# seconds before it notices a lost node use that up.
-_TRIES = 4
 
 
 class _Worker:
@@ -118,74 +109,3 @@ def map_tasks(
 def _run_group(work: Work, groups: list[Sequence[Any]], number: int) -> pa.Table:
     # Scan variables differ from shot to shot, so outcomes fit no one schema.
     return pa.table({"outcomes": [pickle.dumps(list(map(work, groups[number])))]})
-
-
-def generate_dataset(
-    task: Task,
-    tasks: int,
-    out: str | Path,
-    *,
-    kind: str,
-    config: dict[str, Any],
-    rows: int,
-    actors: int | None = None,
-    gpu: bool = False,
-    brief: bool = False,
-    address: str | None = None,
-    overwrite: bool = False,
-    progress: Progress | None = None,
-) -> None:
-    """Run the tasks on Ray and store their `rows` rows as the dataset `out`.
-
-    A call that repeats an interrupted one runs only the unfinished tasks, so `config` must hold
-    everything that the rows depend on. On several nodes, `out` must be on storage that they share.
-    Work that is `brief`, beside Ray's start, runs in this process unless Ray is asked for.
-    """
-    check_destination(out, overwrite)
-    here = brief and not ray_requested(actors, address)
-    with (
-        nullcontext() if here else ray_session(address, cpus=actors),
-        new_dataset(out, kind, config, rows, overwrite=overwrite) as folder,
-    ):
-        missing = [number for number in range(tasks) if not has_part(folder, number)]
-        if not missing:
-            return
-        stored = _Stored(task, folder)
-        written = (
-            map(stored, missing)
-            if here
-            else fan_out(stored, missing, actors=actors, gpu=gpu, ordered=False).iter_rows()
-        )
-        for done, _ in enumerate(written, start=tasks - len(missing) + 1):
-            if progress:
-                progress(done, tasks)
-
-
-class _Stored:
-    """A task that writes its own table, so that no rows pass through the driver."""
-
-    def __init__(self, task: Task, folder: Path) -> None:
-        self.task, self.folder = task, folder
-        self.tries = folder / f"{STAGE_PREFIX}tries-{secrets.token_hex(4)}"  # of this run alone
-
-    def __call__(self, number: int) -> pa.Table:
-        if not self.folder.is_dir():
-            raise InputError(
-                f"A node cannot see {self.folder}. Put the output on storage that all nodes share."
-            )
-        self._count_try(number)
-        table = self.task(number)
-        write_part(self.folder, number, table)
-        return pa.table({"rows": [table.num_rows]})
-
-    def _count_try(self, number: int) -> None:
-        with needing_space(self.folder):
-            self.tries.mkdir(exist_ok=True)
-            for attempt in range(_TRIES):
-                if not (mark := self.tries / f"{number}-{attempt}").exists():
-                    mark.touch()
-                    return
-        raise BecRayError(
-            f"A task's process died {_TRIES} times, as it does without enough memory. Finished "
-            "tasks are kept. Run it again, with fewer --actors or more memory."
-        )

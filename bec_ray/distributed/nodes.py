@@ -38,8 +38,7 @@ def head_node(file: Path, *, host: str, cpus: int | None, nodes: int = 1) -> Ite
             draft.touch(0o600)
             draft.write_text("\n".join([_FIRST_LINE, *lines, ""]), "utf-8")
         try:
-            client = node.get_gcs_client()
-            _wait(lambda: len(client.get_all_node_info()) >= nodes, f"all {nodes} nodes")
+            _wait(lambda: node.count_nodes() >= nodes, f"all {nodes} nodes")
             yield node
         finally:
             file.unlink(missing_ok=True)
@@ -57,7 +56,7 @@ def worker_node(file: Path, *, host: str, cpus: int | None) -> Iterator[Any]:
 def stay(node: Any, file: Path) -> None:
     """Return when the head removes `file`."""
     while file.exists():
-        if node.all_processes["raylet"][0].process.poll() is not None and file.exists():
+        if not node.is_running() and file.exists():
             raise BecRayError("Ray stopped on this node, or lost its head. Start it again.")
         time.sleep(0.5)
 

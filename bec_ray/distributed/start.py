@@ -16,7 +16,7 @@ from typing import Any
 from bec_ray.core.errors import BecRayError, InputError
 from bec_ray.core.machine import cpu_count, environment, granted_memory
 from bec_ray.core.staging import NO_SPACE
-from bec_ray.distributed.patches import node_class, without_address_look_ups
+from bec_ray.distributed import patches
 
 # Left alone, a Ray head listens on every interface with no password, and contacts cloud hosts.
 _ALWAYS = {
@@ -89,29 +89,25 @@ def ray_node(
     with ExitStack() as stack:
         token = {"RAY_AUTH_TOKEN": head["RAY_AUTH_TOKEN"]} if head else {}
         settings = _confine(stack, ipaddress.ip_address(ip).is_loopback, token)
-        from ray._private.parameter import RayParams
-        from ray._private.utils import write_ray_address
-
-        Node = node_class(_real_home())
+        Node = patches.node_class(_real_home())
         # A submitted job finds its cluster through this folder, so no other Ray may share it.
         temp = stack.enter_context(
             tempfile.TemporaryDirectory("", "ray", _short_temp(), ignore_cleanup_errors=True)
         )
-        parameters = RayParams(
-            node_ip_address=ip,
-            gcs_address=head and head["RAY_ADDRESS"],
-            include_dashboard=not head,
-            dashboard_host="127.0.0.1",
-            dashboard_port=0,
-            dashboard_agent_listen_port=0,
-            temp_dir=temp,
-            **_resources(cpus, "memory"),
-        )
-        with _private_home(stack), without_address_look_ups(ip), _starting():
-            node = Node(parameters, head=not head)
+        with _private_home(stack), _starting():
+            node = Node(
+                ip,
+                head=not head,
+                gcs_address=head and head["RAY_ADDRESS"],
+                include_dashboard=not head,
+                dashboard_host="127.0.0.1",
+                dashboard_port=0,
+                dashboard_agent_listen_port=0,
+                temp_dir=temp,
+                **_resources(cpus, "memory"),
+            )
         stack.callback(node.kill_all_processes, check_alive=False, allow_graceful=True, wait=True)
         _unwind_on_sigterm()
-        write_ray_address(node.gcs_address, temp)
         places = {"RAY_ADDRESS": node.gcs_address}
         yield node, settings | places | {"RAY_API_SERVER_ADDRESS": f"http://{node.webui_url}"}
 
@@ -181,9 +177,7 @@ def _confine(stack: ExitStack, loopback: bool, more: dict[str, str]) -> dict[str
     settings = {key: os.environ.get(key, value) for key, value in _UNLESS_SET.items()}
     settings |= _ALWAYS | (_LOOPBACK_ONLY if loopback else {}) | more
     stack.enter_context(environment(settings))
-    import ray
-
-    if loopback and ray._private.ray_constants.ENABLE_RAY_CLUSTER:
+    if patches.listens_beyond_loopback() and loopback:
         raise BecRayError(
             "Ray was imported before bec-ray could confine it to this machine. Remove the earlier "
             "`import ray`, or call ray.init() yourself first."
@@ -242,12 +236,4 @@ def _quieten_data() -> None:
     context.enable_progress_bars = False
     context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    # Data's actor pools make Ray's core print a false alarm about restarts (ray#53727). It has no
-    # switch, but comes once in a process, so it is set off here, unseen.
-    decoy = ray.remote(type("Decoy", (), {"__init__": lambda self, _: None}))
-    with open(os.devnull, "w") as nowhere, open(os.dup(2)) as errors:  # noqa: PTH123
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            ray.kill(decoy.options(max_restarts=1).remote(ray.put(None)))
-        finally:
-            os.dup2(errors.fileno(), 2)
+    patches.silence_false_alarm()

@@ -19,6 +19,7 @@ import torch
 from bec_ray.core.errors import InputError, check_integer
 from bec_ray.core.machine import cpu_count, environment
 from bec_ray.core.progress import Progress
+from bec_ray.distributed.patches import trainer_class
 from bec_ray.distributed.start import ray_session
 from bec_ray.distributed.tracking import open_wandb, wandb_mode
 from bec_ray.training.loop import Shard, fit
@@ -95,7 +96,7 @@ def train_on_ray(
         }
         totals = {name: len(table) for name, table in tables.items()}
         with _relay(progress, steps) as queue, _train_settings():
-            trainer = _trainer_class()(
+            trainer = trainer_class()(
                 partial(_work, _Plan(task, folder, steps, totals, stop_at, wandb, queue)),
                 scaling_config=scaling,
                 datasets=shards,
@@ -135,18 +136,6 @@ def scaling_config(workers: int, cpus_per_worker: int | None, gpu: bool) -> Any:
             f"{'no GPU' if gpu and not room else 'less'}, or join a larger cluster with --address."
         )
     return ray.train.ScalingConfig(num_workers=workers, use_gpu=gpu, resources_per_worker=wanted)
-
-
-def _trainer_class() -> Any:
-    from ray.train.torch import TorchTrainer
-
-    class Trainer(TorchTrainer):
-        def _create_default_callbacks(self) -> list[Any]:
-            # That one's actor needs the dashboard, and without it prints a traceback and lingers.
-            callbacks = super()._create_default_callbacks()
-            return [c for c in callbacks if type(c).__name__ != "PlacementGroupCleanerCallback"]
-
-    return Trainer
 
 
 def _work(plan: _Plan) -> None:

@@ -47,7 +47,8 @@ class Layout:
         others, previews, logs = self._left_out
         read = {path for indexed in self._indexed.values() for path in indexed.used}
         used = [log for log in logs if log.absolute() in read]
-        notes = [f"Scan values were read from {listing([log.name for log in used])}."] * bool(used)
+        names = list(dict.fromkeys(log.name for log in used))
+        notes = [f"Scan values were read from {listing(names)}."] * bool(used)
         return notes + passed_over(others, previews, _except(logs, used))
 
     def refresh(self, file: Path) -> bool:

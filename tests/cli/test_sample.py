@@ -27,7 +27,7 @@ def test_two_actors_give_the_rows_of_one_process(tmp_path, capsys):
 
 
 def test_a_few_shots_need_no_ray(tmp_path, monkeypatch):
-    monkeypatch.setattr("bec_ray.distributed.fan_out.ray_session", None)
+    monkeypatch.setattr("bec_ray.distributed.generate.ray_session", None)
     sample("--q", 2, "--shots", 50, "--out", tmp_path / "a")
     np.testing.assert_array_equal(sg.read_phases(tmp_path / "a").phase, sg.sample(2, shots=50))
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from bec_ray.core.errors import BecRayError
-from bec_ray.distributed.fan_out import generate_dataset
+from bec_ray.distributed.generate import generate_dataset
 from bec_ray.pgpe import SimulationConfig, simulate_task
 
 CONFIG = SimulationConfig(

@@ -67,6 +67,18 @@ def test_nodes_take_their_allocation_and_the_job_api_needs_the_token(cluster):
         pass
 
 
+def test_a_nodes_workers_have_the_users_home(cluster):
+    program = """
+import os
+from bec_ray.distributed.start import ray_session
+
+with ray_session():
+    import ray
+    print(ray.get(ray.remote(os.getenv).remote("HOME")))
+"""
+    assert cluster.run("python", "-c", program).stdout.strip() == str(Path.home())
+
+
 def test_a_submitted_job_runs_every_stage_and_a_rerun_skips_them(cluster, page, tmp_path):
     job = "phase.py", "configs/phase_tiny.toml", "--out", tmp_path, "--actors", 1
     done = cluster.run("ray", "job", "submit", "--working-dir", JOBS, "--", "python", *job)

@@ -1,7 +1,7 @@
 import pytest
 
 from bec_ray.core.errors import BecRayError
-from bec_ray.distributed.fan_out import _Stored
+from bec_ray.distributed.generate import _Stored
 
 
 def test_a_task_that_keeps_dying_is_given_up_until_the_next_run(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 from bec_ray import pgpe
 from bec_ray.core.datasets import read_dataset
 from bec_ray.core.errors import InputError
-from bec_ray.distributed.simulate import simulate
+from bec_ray.distributed.generate import simulate
 
 pytestmark = pytest.mark.usefixtures("embedded_ray")
 CONFIG = pgpe.SimulationConfig(

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -19,7 +20,10 @@ HOST = "192.0.2.1"  # exists only inside a test's own namespace
 
 
 def addresses_used(command, log):
-    """Runs in a network namespace of its own, so that a stray packet could go nowhere."""
+    """Runs in a network namespace of its own, so that a stray packet could go nowhere.
+
+    The command must succeed, and print no warning.
+    """
     isolate = ["unshare", "--map-root-user", "--net"]
     if not all(map(shutil.which, ["unshare", "strace", "ip"])) or subprocess.call(
         [*isolate, "true"]
@@ -27,7 +31,10 @@ def addresses_used(command, log):
         pytest.skip("needs strace, ip, and permission to make a network namespace")
     trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,sendto,bind", "-o", log]
     network = ["sh", "-c", f'ip link set lo up && ip address add {HOST} dev lo && exec "$@"', "sh"]
-    subprocess.run([*isolate, *network, *trace, *command], check=True, timeout=300)
+    done = subprocess.run(
+        [*isolate, *network, *trace, *command], stderr=subprocess.PIPE, timeout=600
+    )
+    assert (done.returncode, done.stderr.decode()) == (0, "")
     texts = re.findall(
         r'(?:inet_addr\(|inet_pton\(AF_INET6, )"(?:::ffff:)?([^"]+)"', log.read_text()
     )
@@ -35,7 +42,7 @@ def addresses_used(command, log):
     return {text for text in texts if not ipaddress.ip_address(text).is_loopback}
 
 
-def test_embedded_ray_reaches_and_listens_on_loopback_only(tmp_path):
+def test_embedded_ray_is_silent_and_keeps_to_loopback(tmp_path):
     work = [*SIMULATE, "--samples", "2", "--settle-periods", "1", "--out", tmp_path / "out"]
     assert addresses_used(work, tmp_path / "calls") == set()
 
@@ -71,25 +78,44 @@ def test_ctrl_c_stops_ray_and_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere Ray keeps to loopback by itself")
 def test_a_ray_imported_too_early_is_not_started():
-    program = (
-        "import ray; from bec_ray.distributed.start import ray_session\n"
-        "ray._private.ray_constants.ENABLE_RAY_CLUSTER = True; ray.init = None\n"
-        "with ray_session(): pass"
-    )
+    program = """
+import ray
+from bec_ray.distributed.start import ray_session
+
+ray.init = lambda *_, **__: exit("it was started")
+with ray_session():
+    pass
+"""
     errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     assert "imported before bec-ray could confine it" in errors
 
 
-def test_a_call_after_the_session_cannot_start_a_second_ray():
-    program = (
-        "from contextlib import ExitStack; from bec_ray.distributed import start\n"
-        "start._private_home = lambda _: exit()  # just before Ray would start\n"
-        "try: start._embed(ExitStack(), 1, 0, False)\n"
-        "finally: import ray; print(ray._private.auto_init_hook.enable_auto_connect)"
-    )
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.stdout.strip() == "False", done.stderr
+def test_a_session_leaves_its_program_as_it_was_and_a_late_call_starts_no_second_ray():
+    program = """
+import os, signal
+from bec_ray.distributed.start import ray_session
+
+def state():
+    return os.environ["HOME"], os.environ.get("RAY_AUTH_TOKEN"), signal.getsignal(signal.SIGTERM)
+
+before = state()
+with ray_session(cpus=1):
+    import ray
+    assert ray.get(ray.remote(os.getenv).remote("HOME")) == before[0]
+assert state() == before
+ray.init = lambda *_, **__: exit("a second Ray was started")
+ray.put(1)
+"""
+    errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert "Ray has not been started" in errors.splitlines()[-1], errors
+
+
+def test_only_the_file_of_patches_touches_rays_internals():
+    sources = {path: path.read_text("utf-8") for path in Path(nodes.__file__).parent.rglob("*.py")}
+    private = re.compile(r"\bray(\.\w+)*(\.| import )_[a-z]")
+    assert [path.name for path, text in sources.items() if private.search(text)] == ["patches.py"]
 
 
 def test_a_name_that_resolves_to_loopback_stands_for_the_machines_address(monkeypatch):

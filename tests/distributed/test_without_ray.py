@@ -4,7 +4,7 @@ import pytest
 
 from bec_ray import InputError, pgpe
 from bec_ray.core.datasets import write_dataset
-from bec_ray.distributed import evaluate, nodes, tracking, tune_thresholds
+from bec_ray.distributed import evaluate, nodes, searches, tracking
 from bec_ray.pgpe.snapshots import KIND, to_table
 from bec_ray.phase.benchmark import PIXEL_X0
 from bec_ray.phase.settings import ReconstructionConfig
@@ -22,12 +22,12 @@ def test_a_dataset_is_scored_under_any_folders_name(tmp_path, thermal_modes, mon
 
 def test_a_new_sweep_of_thresholds_forgets_the_trials_and_keeps_a_users_files(tmp_path):
     points = {"a": {"vortex": 0.1}, "b": {"vortex": 0.2}}
-    tune_thresholds._claim(tmp_path, {"images": 1}, points)
+    searches._claim(tmp_path, {"images": 1}, points)
     Trial("a", points["a"]).save(tmp_path)
     (tmp_path / "notes.txt").write_text("mine")
-    tune_thresholds._claim(tmp_path, {"images": 1}, points)
+    searches._claim(tmp_path, {"images": 1}, points)
     assert list(ended_trials(tmp_path, points)) == ["a"]
-    tune_thresholds._claim(tmp_path, {"images": 2}, points)
+    searches._claim(tmp_path, {"images": 2}, points)
     assert not ended_trials(tmp_path, points) and (tmp_path / "notes.txt").exists()
 
 

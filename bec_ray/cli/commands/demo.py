@@ -21,7 +21,7 @@ def demo(
     from bec_ray import pgpe
     from bec_ray.cli.progress import progress_bar
     from bec_ray.cli.reports import print_ensembles, print_scores
-    from bec_ray.distributed.simulate import simulate
+    from bec_ray.distributed.generate import simulate
     from bec_ray.phase.benchmark import PIXEL_X0, make_cases
     from bec_ray.phase.reconstruct import reconstruct
     from bec_ray.plots.style import save_figure

@@ -21,7 +21,7 @@ def sample(
     Each combination of the values given, as in --q 1,2.5,4, is one setting of the dataset.
     """
     from bec_ray.cli.progress import progress_bar
-    from bec_ray.distributed.sample import sample_dataset
+    from bec_ray.distributed.generate import sample_dataset
 
     if {"ideal", "psf_um"} <= keys.keys():
         raise InputError("An ideal field has no blur. Give --ideal or --psf-um, not both.")

@@ -18,7 +18,7 @@ def simulate(
     """Simulate a thermal 2D Bose gas on Ray. By default it is the paper's gas."""
     from bec_ray.cli.progress import progress_bar
     from bec_ray.cli.reports import print_ensembles
-    from bec_ray.distributed.simulate import simulate as run
+    from bec_ray.distributed.generate import simulate as run
 
     settings = SimulationConfig.load(config, **gas)
     with progress_bar("Simulating") as progress:

@@ -24,8 +24,8 @@ def networks(
 ) -> None:
     """Search the networks' hyperparameters, and stop poor trials early with ASHA."""
     from bec_ray.cli.progress import progress_bar
+    from bec_ray.distributed.searches import tune_networks
     from bec_ray.distributed.sweeps import Placement
-    from bec_ray.distributed.tune_networks import tune_networks
     from bec_ray.phase.networks.task import prepare_task
 
     space = Search.load(search, **trials, seed=training.get("seed"))

@@ -20,8 +20,8 @@ def thresholds(
 ) -> None:
     """Choose the networks' vortex and border thresholds, on the rows that training held out."""
     from bec_ray.cli.progress import progress_bar
+    from bec_ray.distributed.searches import tune_thresholds
     from bec_ray.distributed.sweeps import Placement
-    from bec_ray.distributed.tune_thresholds import tune_thresholds
 
     with progress_bar("Trials") as progress:
         sweep = tune_thresholds(

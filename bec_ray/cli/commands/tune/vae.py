@@ -27,8 +27,8 @@ def vae(
 ) -> None:
     """Restart the VAE's training at each β, and count its active neurons on held-out shots."""
     from bec_ray.cli.progress import progress_bar
+    from bec_ray.distributed.searches import tune_vae
     from bec_ray.distributed.sweeps import Placement
-    from bec_ray.distributed.tune_vae import tune_vae
     from bec_ray.latent.restarts import active_counts
 
     placement = Placement(**compute)
