@@ -13,14 +13,13 @@ import numpy as np
 from scipy.optimize import minimize
 
 from bec_ray import pgpe
-from bec_ray.imaging.camera import Camera
+from bec_ray.core.vortices import places_of
 from bec_ray.imaging.exposure import Exposure
-from bec_ray.phase.benchmark import PIXEL_X0, Case, central_density
 from bec_ray.phase.observation import Observation, UnexplainedError
-from bec_ray.phase.scores import match_vortices
-from bec_ray.phase.vortices import find_vortices
 from bec_ray.phase.wave.confidence import evidence
 from bec_ray.phase.wave.fit import WaveFit, field_vortices
+from bec_ray.scenes.scores import overall_sign
+from bec_ray.scenes.thermal import PIXEL_X0, ThermalScene, central_density
 
 ENERGIES = (23.5, 15, 28, 16.5, 22.5, 19.5, 32)
 _NOISE_AND_BLUR = (
@@ -33,17 +32,14 @@ CONDITIONS += [(Exposure(atoms=1e6), 0)]
 BLURRED = [(Exposure(read_noise=n), b) for n, b in ((0.01, 0.2), (0.007, 0.21), (0.013, 0.19))]
 
 
-def outcomes(case: Case) -> tuple[np.ndarray, np.ndarray]:
+def outcomes(case: ThermalScene) -> tuple[np.ndarray, np.ndarray]:
     """The evidence on each vortex that was found at a true one's place, and whether it is right."""
-    field = WaveFit(Observation(case.image, Camera(PIXEL_X0, case.psf_x0))).estimate()
-    found, truth = field_vortices(field.modes, field.cloud), find_vortices(case.psi)
-    mine, theirs = match_vortices(found, truth)
-    product = found["charge"].to_numpy()[mine] * truth["charge"].to_numpy()[theirs]
-    x, y = (
-        (found[axis].to_numpy()[mine] - centre) * PIXEL_X0
-        for axis, centre in zip("xy", field.cloud.expansion.centre, strict=True)
-    )
-    return evidence(field.noisy, x, y), product * (np.sign(product.sum()) or 1) > 0
+    field = WaveFit(Observation(case.image, case.camera)).estimate()
+    found = field_vortices(field.modes, field.cloud)
+    charges, truth = found["charge"].to_numpy(), case.true_charges(found)
+    z = (places_of(found) - complex(*field.cloud.expansion.centre))[truth != 0] * PIXEL_X0
+    right = overall_sign(charges, truth) * charges == truth
+    return evidence(field.noisy, z.real, z.imag), right[truth != 0]
 
 
 def main() -> None:
@@ -61,7 +57,9 @@ def main() -> None:
     for number, (energy, (exposure, blur)) in enumerate(plan):
         try:
             rows.append(
-                outcomes(Case(ensembles[energy][-1 - number], rho_0[energy], exposure, blur))
+                outcomes(
+                    ThermalScene(ensembles[energy][-1 - number], rho_0[energy], exposure, blur)
+                )
             )
             outcome = f"{rows[-1][1].mean():.3f} of {len(rows[-1][1])} charges right"
         except UnexplainedError as error:

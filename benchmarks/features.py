@@ -21,11 +21,11 @@ from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.exposure import Exposure
 from bec_ray.pgpe.basis import hermite_functions, quadrature, synthesise
 from bec_ray.pgpe.snapshots import from_table
-from bec_ray.phase.benchmark import PIXEL_X0, Case, make_cases
-from bec_ray.phase.flow.cases import ColdCase
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.paper_nets import PaperNets
+from bec_ray.scenes.cold import ColdScene
 from bec_ray.scenes.cold_states import rotating_state
+from bec_ray.scenes.thermal import PIXEL_X0, ThermalScene, thermal_scenes
 from bec_ray.sine_gordon.fields import grid_for
 
 SEED = 9_000
@@ -46,11 +46,11 @@ class Feature:
     baseline_scale: float = 1.0  # where it is timed on a part of the input
 
 
-def thermal_cases(energy: float, e_cut: int, count: int) -> list[Case]:
+def thermal_cases(energy: float, e_cut: int, count: int) -> list[ThermalScene]:
     gas = pgpe.SimulationConfig(
         (energy,), samples=count, settle_periods=20, sample_periods=20, e_cut=e_cut, seed=SEED
     )
-    return make_cases(list(from_table(pgpe.simulate_task(gas, 0))), background=True)
+    return thermal_scenes(list(from_table(pgpe.simulate_task(gas, 0))), background=True)
 
 
 def features() -> Iterator[Feature]:
@@ -70,14 +70,14 @@ def _images() -> Iterator[Feature]:
         return Feature("reconstruct", size, call, keywords, image, *peer)
 
     case = thermal_cases(21, 35, 10)[-1]
-    noisy = Case(case.snapshot, case.rho_0, Exposure(read_noise=0.03))
+    noisy = ThermalScene(case.snapshot, case.rho_0, Exposure(read_noise=0.03))
     yield feature("clean, 256²", case.image)
     yield feature("the same in 2048²", np.pad(case.image, [(700, 1092), (1500, 292)], "edge"))
     yield feature("3% noise, 256²", noisy.image)
     yield feature("networks, 256²", case.image, method="networks")
     for count, pixel_x0 in (4, 0.15), (24, 0.06):
         state = rotating_state(np.random.default_rng([SEED, count]), count)
-        cold = ColdCase(state, Camera(pixel_x0), 0.05, SEED)
+        cold = ColdScene(state, Camera(pixel_x0), 0.05, SEED)
         size, peer = f"lattice of {count}, {len(cold.image)}²", partial(blobs, cold, 0.2)
         yield feature(size, cold.image, ("a blob filter, no charges", peer), pixel_x0=pixel_x0)
 

@@ -7,7 +7,6 @@ Times are CPU time. A charge is judged relative to the others, by `relative_hits
 
 import sys
 import time
-from dataclasses import dataclass
 from functools import cache
 from typing import get_args
 
@@ -24,39 +23,26 @@ from flow_states import (
     six_in_modes,
     symmetric,
 )
+from tables import judged, pooled, print_calibration
 
+from bec_ray.evaluation.benchmark import Trial
 from bec_ray.imaging.camera import Camera
-from bec_ray.phase.flow.cases import ColdCase, relative_hits
 from bec_ray.phase.flow.fit import FlowFit
 from bec_ray.phase.observation import Observation
-from bec_ray.phase.result import Reconstruction
-from bec_ray.phase.scores import VortexCounts, fidelity
+from bec_ray.scenes.cold import ColdScene
 from bec_ray.scenes.cold_states import Imprint, moving_state
+from bec_ray.scenes.scores import VortexCounts
 
 CLEAN = (24 / 256, 0, 0)  # pixel and blur in oscillator lengths, and noise
 NOISY = ((0.1, 0, 0.1), (0.15, 0.2, 0.03), (0.15, 0.15, 0.05), (0.15, 0.15, 0.2))
 rotating, mixed = cache(lambda: lattices(TEST, 16)), cache(lambda: moving(TEST, 80))
 
 
-@dataclass
-class Trial:
-    case: ColdCase
-    result: Reconstruction
-    seconds: float
-
-    def judged(self) -> np.ndarray:
-        """The stated probability, and whether it is right, of each charge given to a true core."""
-        table = self.result.vortices
-        charges, stated = table["charge"].to_numpy(), table["confidence"].to_numpy()
-        hits = relative_hits(charges, stated, self.case.true_charges(table))
-        return np.array([stated, hits > 0])[:, hits != 0]
-
-
 TRIALS: list[Trial] = []
 
 
 def run(
-    case: ColdCase, image: np.ndarray | None = None, pixel: float = 1, trapped: bool = True
+    case: ColdScene, image: np.ndarray | None = None, pixel: float = 1, trapped: bool = True
 ) -> Trial:
     image = case.image if image is None else image
     camera = Camera(pixel * case.camera.pixel_x0, pixel * case.camera.psf_x0)
@@ -66,12 +52,8 @@ def run(
     return TRIALS[-1]
 
 
-def pooled(trials: list[Trial]) -> VortexCounts:
-    return sum((trial.case.count(trial.result.vortices) for trial in trials), VortexCounts())
-
-
 def report(name: str, trials: list[Trial]) -> None:
-    counts, right = pooled(trials), np.hstack([trial.judged() for trial in trials])[1]
+    counts, right = pooled(trials), judged(trials)[1]
     print(
         f"{name}: {len(trials)} images, {counts.true} vortices, recall {counts.recall:.3f},",
         f"precision {counts.precision:.3f}, colouring {counts.colouring:.3f},",
@@ -86,9 +68,9 @@ def rotating_states() -> None:
         report(f"lattices {setting}", trials)
         rows = [
             (
-                abs(t.result.details["omega"] - abs(t.case.state.omega)),
-                abs(t.result.details["c_nl"] / t.case.state.c_nl - 1),
-                1 - fidelity(t.result.psi, t.case.psi),
+                abs(t.result.details["omega"] - abs(t.scene.state.omega)),
+                abs(t.result.details["c_nl"] / t.scene.state.c_nl - 1),
+                1 - t.fidelity,
             )
             for t in trials
             if t.result.details.get("omega")
@@ -110,9 +92,9 @@ def moving_vortices() -> None:
     trials = [run(case) for case in cases(mixed(), *CLEAN)]
     report("moving, clean", trials)
     for damping in DAMPINGS:
-        report(f"  damping {damping}", [t for t in trials if t.case.state.damping == damping])
+        report(f"  damping {damping}", [t for t in trials if t.scene.state.damping == damping])
     for low, high in ((0, 10), (11, 25), (26, 60)):
-        report(f"  {low} to {high}", [t for t in trials if low <= pooled([t]).true <= high])
+        report(f"  {low} to {high}", [t for t in trials if low <= t.counts.true <= high])
     for low, high in ((0, 0.05), (0.05, 0.1), (0.1, 1)):
         these = [t for t in trials if low <= t.result.details.get("roughness", 1) < high]
         report(f"  roughness {low} to {high}", these)
@@ -132,7 +114,7 @@ def places() -> None:
             width, threshold = flow_peer.tune(cases(tuning[name], *setting))
             trials = [run(case) for case in cases(states, *setting)]
             blobs = (
-                t.case.count(flow_peer.above(flow_peer.blobs(t.case, width), threshold))
+                t.scene.count(flow_peer.above(flow_peer.blobs(t.scene, width), threshold))
                 for t in trials
             )
             report(f"{name} {setting}", trials)
@@ -165,11 +147,7 @@ def empty() -> None:
 
 
 def calibration(trials: list[Trial]) -> None:
-    stated, right = np.hstack([trial.judged() for trial in trials])
-    print(f"all: {len(right)} charges given, {right.sum():.0f} right")
-    for low, high in ((0.8, 0.9), (0.9, 0.97), (0.97, 0.995), (0.995, 1.01)):
-        if (these := (low <= stated) & (stated < high)).any():
-            print(f"  {these.sum()}: stated {stated[these].mean():.3f}, {right[these].mean():.3f}")
+    print_calibration(judged(trials), (0.8, 0.9, 0.97, 0.995))
     seconds = [trial.seconds for trial in trials]
     print(f"seconds an image: median {np.median(seconds):.2f}, most {max(seconds):.2f}")
 

@@ -15,8 +15,8 @@ from flow_states import CALIBRATION, cases, lattices, moving, symmetric
 from scipy.optimize import minimize_scalar
 from scipy.special import log_expit, logit
 
+from bec_ray.core.vortices import LEAST_CONFIDENCE, vortex_table
 from bec_ray.phase.flow.balance import Terms
-from bec_ray.phase.flow.cases import ColdCase, relative_hits
 from bec_ray.phase.flow.charge_calibration import PATH, SUREST, ChargeCalibration
 from bec_ray.phase.flow.charges import solve_ising
 from bec_ray.phase.flow.cloud import NotACloudError, fit_cloud
@@ -28,8 +28,9 @@ from bec_ray.phase.flow.lattice import fit_lattice, is_symmetric
 from bec_ray.phase.flow.rivals import weigh_rivals
 from bec_ray.phase.flow.signs import balance_flaw
 from bec_ray.phase.observation import Observation
-from bec_ray.phase.vortices import LEAST_CONFIDENCE, vortex_table
+from bec_ray.scenes.cold import ColdScene
 from bec_ray.scenes.cold_states import ColdState
+from bec_ray.scenes.scores import relative_hits
 
 RIGHT = 0.98  # of the moving charges that are given
 WRONG_COST = 3  # a lattice with a wrong charge is as bad as this many that lose one
@@ -39,7 +40,7 @@ CAMERAS = (CLEAN, (0.1, 0, 0.1), (0.15, 0.15, 0.05))
 
 @dataclass(frozen=True)
 class Found:
-    case: ColdCase
+    case: ColdScene
     cores: Cores
     truth: np.ndarray  # the charge of each core, and 0 for a false one
 

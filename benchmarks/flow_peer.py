@@ -6,14 +6,15 @@ import numpy as np
 import pyarrow as pa
 from scipy.ndimage import gaussian_laplace, maximum_filter
 
-from bec_ray.phase.flow.cases import ColdCase
-from bec_ray.phase.vortices import vortex_table
+from bec_ray.core.vortices import vortex_table
+from bec_ray.scenes.cold import ColdScene
+from bec_ray.scenes.scores import within_reach
 
 WIDTHS_X0 = np.geomspace(0.08, 0.6, 10)
 THRESHOLDS = np.geomspace(0.01, 0.4, 30)  # of the cloud's true peak density
 
 
-def blobs(case: ColdCase, width_x0: float) -> pa.Table:
+def blobs(case: ColdScene, width_x0: float) -> pa.Table:
     """The maxima of σ²∇² of the smoothed image, to a fraction of a pixel, with their heights."""
     width = width_x0 / case.camera.pixel_x0
     # A sampled Laplacian does not sum to 0, so the background would bias it.
@@ -34,15 +35,13 @@ def above(found: pa.Table, threshold: float) -> pa.Table:
     return found.filter(found["confidence"].to_numpy() > threshold)
 
 
-def tune(cases: list[ColdCase]) -> tuple[float, float]:
+def tune(cases: list[ColdScene]) -> tuple[float, float]:
     """The width and the threshold with the fewest misses and false detections on these cases."""
     errors = np.zeros((len(WIDTHS_X0), len(THRESHOLDS)))
     for case, (row, width) in product(cases, enumerate(WIDTHS_X0)):
-        found, truth = blobs(case, width), case.vortices
-        found, truth = found.filter(case.scored(found)), truth.filter(case.scored(truth))
-        dx, dy = (found[axis].to_numpy()[:, None] - truth[axis].to_numpy() for axis in "xy")
+        found, truth = case.scored(blobs(case, width)), case.scored(case.vortices)
         heights = found["confidence"].to_numpy()[:, None]
-        best = (heights * (np.maximum(abs(dx), abs(dy)) <= 1)).max(axis=0, initial=0)
+        best = (heights * np.isfinite(within_reach(found, truth))).max(axis=0, initial=0)
         matched = (best[:, None] > THRESHOLDS).sum(axis=0)
         errors[row] += len(truth) + (heights > THRESHOLDS).sum(axis=0) - 2 * matched
     row, column = np.unravel_index(errors.argmin(), errors.shape)

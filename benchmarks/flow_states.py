@@ -8,7 +8,7 @@ import numpy as np
 from bec_ray import gpe, pgpe
 from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe.basis import hermite_functions
-from bec_ray.phase.flow.cases import ColdCase
+from bec_ray.scenes.cold import ColdScene
 from bec_ray.scenes.cold_states import (
     ColdState,
     Imprint,
@@ -102,6 +102,6 @@ def six_in_modes(seed: int, number: int, e_cut: int = 56) -> list[ColdState]:
     return states
 
 
-def cases(states: list[ColdState], pixel_x0: float, psf_x0: float, noise: float) -> list[ColdCase]:
+def cases(states: list[ColdState], pixel_x0: float, psf_x0: float, noise: float) -> list[ColdScene]:
     camera = Camera(pixel_x0, psf_x0)
-    return [ColdCase(state, camera, noise, seed) for seed, state in enumerate(states)]
+    return [ColdScene(state, camera, noise, seed) for seed, state in enumerate(states)]

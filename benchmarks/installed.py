@@ -30,11 +30,11 @@ import numpy as np
 import bec_ray
 from bec_ray.imaging.camera import Camera
 from bec_ray.scenes.cold_states import rotating_state
-from bec_ray.phase.flow.cases import ColdCase
+from bec_ray.scenes.cold import ColdScene
 
 assert bec_ray.__file__.startswith(sys.prefix), bec_ray.__file__
 assert importlib.resources.files("bec_ray").joinpath("py.typed").is_file()
-np.save("cold.npy", ColdCase(rotating_state(np.random.default_rng(0), 5), Camera(0.12, 0.1)).image)
+np.save("cold.npy", ColdScene(rotating_state(np.random.default_rng(0), 5), Camera(0.12, 0.1)).image)
 np.save("phases.npy", bec_ray.sine_gordon.sample(3.0, shots=64))
 """
 

@@ -17,12 +17,12 @@ from threadpoolctl import threadpool_limits
 import bec_ray
 from bec_ray.pgpe import SimulationConfig, simulate_task
 from bec_ray.pgpe.snapshots import from_table
-from bec_ray.phase.benchmark import PIXEL_X0, make_cases
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.model import load_model
 from bec_ray.phase.networks.paper_nets import PaperNets
 from bec_ray.phase.networks.samples import make_windows, split_rows, unpack_rows
 from bec_ray.phase.networks.task import NetworksTask
+from bec_ray.scenes.thermal import PIXEL_X0, thermal_scenes
 from bec_ray.training.step import Learner
 
 IMAGES = 9
@@ -47,7 +47,7 @@ def main(threads: int) -> None:
     table = simulate_task(gas, 0)
     nets = PaperNets(NetworksConfig.load(None, preset="paper").architecture.widths).eval()
     times: dict[str, list[float]] = {"paper": [], "products": [], "watershed": []}
-    for case in make_cases(list(from_table(table)), background=True):
+    for case in thermal_scenes(list(from_table(table)), background=True):
         times["paper"].append(cpu_seconds(partial(forward_passes, nets)))
         run = partial(bec_ray.reconstruct, case.image, pixel_x0=PIXEL_X0, method="networks")
         for colouring in ("products", "watershed"):

@@ -8,30 +8,29 @@ are those of `bec-ray evaluate`: an undetermined image finds no vortex and has f
 """
 
 import argparse
-import time
 
 import numpy as np
+from tables import judged, print_calibration
 
-import bec_ray
 from bec_ray import pgpe
-from bec_ray.imaging.camera import Camera
+from bec_ray.core.vortices import find_vortices
+from bec_ray.evaluation.benchmark import Trial
 from bec_ray.imaging.exposure import Exposure
-from bec_ray.phase.benchmark import PIXEL_X0, SHAPE, Case, central_density
-from bec_ray.phase.scores import VortexCounts, fidelity, match_vortices
-from bec_ray.phase.vortices import find_vortices
 from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.expansion import expand
 from bec_ray.phase.wave.noise import measure_noise
 from bec_ray.phase.wave.trials import polish, relax
+from bec_ray.scenes.scores import VortexCounts, fidelity
+from bec_ray.scenes.thermal import SHAPE, ThermalScene, central_density
 
 GAUSSIAN = (0.01, 0), (0.03, 0), (0.06, 0), (0.1, 0), (0.03, 0.1), (0.01, 0.2)
 ROWS = {f"{noise:.0%}, blur {blur}": (Exposure(read_noise=noise), blur) for noise, blur in GAUSSIAN}
 ROWS |= {f"{atoms:,} atoms": (Exposure(atoms=atoms), 0) for atoms in (150_000, 15_000)}
 
 
-def limit(case: Case) -> np.ndarray:
+def limit(case: ThermalScene) -> np.ndarray:
     modes, middle = case.snapshot.modes.astype(complex), (SHAPE[0] - 1) / 2
-    camera, order = Camera(PIXEL_X0, case.psf_x0), 2 * len(modes) - 2
+    camera, order = case.camera, 2 * len(modes) - 2
     expansion = expand(case.image, None, camera, (middle, middle), order)
     noise = measure_noise(expansion, None)
     occupation = pgpe.top_occupation(modes[None], atoms=1)
@@ -41,41 +40,22 @@ def limit(case: Case) -> np.ndarray:
     return pgpe.render(polish(cloud, modes, 5 if case.exposure.atoms else 400).modes)
 
 
-def charges(case: Case, result: bec_ray.Reconstruction) -> np.ndarray:
-    """The confidence in each charge that is given at a true vortex, and whether it is right."""
-    truth = find_vortices(case.psi)
-    mine, theirs = match_vortices(result.vortices, truth)
-    product = result.vortices["charge"].to_numpy()[mine] * truth["charge"].to_numpy()[theirs]
-    right = product * (np.sign(product.sum()) or 1) > 0
-    return np.array([result.vortices["confidence"].to_numpy()[mine], right])[:, product != 0]
-
-
-def summary(scores: list[tuple[float, VortexCounts]]) -> str:
+def cell(scores: list[tuple[float, VortexCounts]]) -> str:
+    """The median fidelity, then recall, precision and colouring."""
     counts = sum((pair[1] for pair in scores), VortexCounts())
-    figures = counts.recall, counts.precision, counts.colouring
-    median = np.median([pair[0] for pair in scores])
-    return f"{median:.3f}, " + ", ".join(f"{value:.2f}" for value in figures).replace("nan", "–")
+    figures = ", ".join(f"{v:.2f}" for v in (counts.recall, counts.precision, counts.colouring))
+    return f"{np.median([pair[0] for pair in scores]):.3f}, {figures}".replace("nan", "–")
 
 
-def row(cases: list[Case], method: str, given: list[np.ndarray]) -> str:
-    """Fidelity, recall, precision and colouring; the undetermined images; the median CPU time."""
-    scores, seconds, undetermined = [], [], 0
-    for case in cases:
-        image, start = case.image, time.process_time()
-        if method == "limit":
-            psi = limit(case)
-            vortices = find_vortices(psi)
-        else:
-            result = bec_ray.reconstruct(
-                image, pixel_x0=PIXEL_X0, psf_x0=case.psf_x0, method=method
-            )
-            psi, vortices = result.psi, result.vortices
-            undetermined += result.verdict == "undetermined"
-        seconds.append(time.process_time() - start)
-        scores.append((fidelity(psi, case.psi), case.count(vortices)))
-        if method == "auto":
-            given.append(charges(case, result))
-    return f"{method} {summary(scores)} ({undetermined} undetermined, {np.median(seconds):.1f} s)"
+def row(scenes: list[ThermalScene], method: str, given: list[np.ndarray]) -> str:
+    if method == "limit":
+        fields = [(scene, limit(scene)) for scene in scenes]
+        return "limit " + cell([(fidelity(f, s.psi), s.count(find_vortices(f))) for s, f in fields])
+    trials = [Trial.of(scene, **scene.camera.to_dict(), method=method) for scene in scenes]
+    given += [judged(trials)] * (method == "auto")
+    undetermined = sum(trial.result.verdict == "undetermined" for trial in trials)
+    scores, seconds = cell([(t.fidelity, t.counts) for t in trials]), [t.seconds for t in trials]
+    return f"{method} {scores} ({undetermined} undetermined, {np.median(seconds):.1f} s)"
 
 
 def main() -> None:
@@ -93,14 +73,10 @@ def main() -> None:
         count = options.images[min(place, len(options.images) - 1)]
         chosen = ensemble[:: len(ensemble) // count][:count]
         for name, (exposure, blur) in (list(ROWS.items())[i] for i in options.rows):
-            cases = [Case(s, rho_0, exposure, blur, exposure.atoms is None) for s in chosen]
+            cases = [ThermalScene(s, rho_0, exposure, blur, exposure.atoms is None) for s in chosen]
             cells = [row(cases, method, given) for method in options.method]
             print(f"E {energy:g}", name, *cells, sep=" | ", flush=True)
-    stated, right = np.concatenate(given, axis=1)
-    for low, high in ((0.8, 2), (0.8, 0.9), (0.9, 0.95), (0.95, 0.99), (0.99, 2)):
-        if (these := (stated >= low) & (stated < high)).any():
-            rates = f"stated {stated[these].mean():.3f}, right {right[these].mean():.3f}"
-            print(f"{these.sum()} charges of confidence {low} to {min(high, 1)}: {rates}")
+    print_calibration(np.hstack(given), (0.8, 0.9, 0.95, 0.99))
 
 
 if __name__ == "__main__":

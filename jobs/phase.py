@@ -21,12 +21,12 @@ from bec_ray.distributed.searches import tune_networks, tune_thresholds
 from bec_ray.distributed.sweeps import Placement
 from bec_ray.distributed.train import train_on_ray
 from bec_ray.pgpe import SimulationConfig
-from bec_ray.phase.benchmark import PIXEL_X0
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.model import load_model
 from bec_ray.phase.networks.search import Search
 from bec_ray.phase.networks.task import prepare_task
 from bec_ray.phase.settings import ReconstructionConfig
+from bec_ray.scenes.thermal import PIXEL_X0
 from bec_ray.training.sweep import REPORT_FILE
 from bec_ray.training.weights import MODEL_FILE
 

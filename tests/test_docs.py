@@ -18,9 +18,9 @@ from bec_ray import pgpe, sine_gordon
 from bec_ray.cli import build_app
 from bec_ray.core.datasets import write_dataset
 from bec_ray.imaging.camera import Camera
-from bec_ray.phase.flow.cases import ColdCase
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.model import SHIPPED
+from bec_ray.scenes.cold import ColdScene
 from bec_ray.scenes.cold_states import rotating_state
 from bec_ray.sine_gordon.dataset import KIND
 from bec_ray.sine_gordon.scan import Scan
@@ -67,7 +67,7 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch, thermal_modes):
         names["image"] = abs(pgpe.render(thermal_modes[0])) ** 2
     if page.name == "cold-condensates.md":
         state = rotating_state(np.random.default_rng(0), 5)
-        names["image"] = ColdCase(state, Camera(0.12, 0.1)).image
+        names["image"] = ColdScene(state, Camera(0.12, 0.1)).image
     given = {*names, "__builtins__"}
     for block in blocks(page, "python"):
         exec(block, names)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from bec_ray.pgpe import SimulationConfig, summarise
 from bec_ray.pgpe.snapshots import read_ensemble
-from bec_ray.phase.benchmark import Case
 from bec_ray.phase.result import CHARGE_NOTE, Reconstruction
-from bec_ray.phase.scores import fidelity
+from bec_ray.scenes.scores import fidelity
+from bec_ray.scenes.thermal import ThermalScene
 
 _ENSEMBLE_ROWS = 500  # enough for two figures of each observable
 
@@ -30,13 +30,13 @@ def print_ensembles(dataset: Path, config: SimulationConfig) -> None:
         )
 
 
-def print_scores(cases: list[Case], results: list[Reconstruction]) -> None:
+def print_scores(scenes: list[ThermalScene], results: list[Reconstruction]) -> None:
     """Each result against the truth that its image was made from."""
     print("row  verdict       fidelity  vortices  recall  precision  colouring")
-    for case, result in zip(cases, results, strict=True):
-        counts = case.count(result.vortices)
+    for scene, result in zip(scenes, results, strict=True):
+        counts = scene.count(result.vortices)
         print(
-            f"{case.snapshot.row:3}  {result.verdict:12} {fidelity(result.psi, case.psi):9.6f} "
+            f"{scene.snapshot.row:3}  {result.verdict:12} {fidelity(result.psi, scene.psi):9.6f} "
             f"{counts.true:9} {counts.recall:7.3f} {counts.precision:10.3f} "
             f"{counts.colouring:10.3f}"
         )

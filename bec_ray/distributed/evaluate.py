@@ -15,10 +15,10 @@ from bec_ray.core.datasets import (
 )
 from bec_ray.core.errors import InputError, check_integer
 from bec_ray.distributed.generate import Running, generate_dataset
+from bec_ray.evaluation.benchmark import KIND, score_scene
 from bec_ray.pgpe import read_ensemble, snapshots
-from bec_ray.phase.benchmark import Case, central_density
-from bec_ray.phase.evaluation import KIND, score_case
 from bec_ray.phase.settings import ReconstructionConfig
+from bec_ray.scenes.thermal import ThermalScene, central_density
 
 _ROWS_PER_TASK = 25
 
@@ -33,7 +33,7 @@ def evaluate(
     per_energy: int | None = None,
     **running: Unpack[Running],
 ) -> None:
-    """Write the dataset `out`, with a row of `score_case` for each image.
+    """Write the dataset `out`, with a row of `score_scene` for each image.
 
     `per_energy` takes that many rows at each energy, evenly spread.
     """
@@ -56,7 +56,10 @@ def evaluate(
         rows, rho_0 = tasks[number]
         first = sum(len(earlier) for earlier, _ in tasks[:number])
         part = read_rows(dataset_files(dataset), filters=[("row", "in", rows.tolist())])
-        scores = (score_case(Case(state, rho_0), settings) for state in snapshots.from_table(part))
+        scores = (
+            score_scene(ThermalScene(state, rho_0), settings)
+            for state in snapshots.from_table(part)
+        )
         return pa.Table.from_pylist([{"row": row} | s for row, s in enumerate(scores, first)])
 
     config = {

@@ -13,6 +13,7 @@ from bec_ray.core.resuming import changed_setting, start_or_resume, write_record
 from bec_ray.core.staging import refuse_existing
 from bec_ray.core.tables import write_csv
 from bec_ray.distributed.sweeps import Halving, Placement, run_trials
+from bec_ray.evaluation.thresholds import CANDIDATES, score_threshold, validation_examples
 from bec_ray.latent.restarts import (
     RESTARTS_FILE,
     choose_restart,
@@ -25,7 +26,6 @@ from bec_ray.phase.networks.config import Thresholds
 from bec_ray.phase.networks.model import load_model
 from bec_ray.phase.networks.search import Search, varied
 from bec_ray.phase.networks.task import NetworksTask
-from bec_ray.phase.networks.thresholds import CANDIDATES, score_threshold, validation_examples
 from bec_ray.training.run import read_history, settings_of
 from bec_ray.training.sweep import SWEEP_FILE, Sweep, Values, ended_trials, forget_trials
 from bec_ray.training.weights import weights_digest

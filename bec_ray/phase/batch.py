@@ -21,11 +21,11 @@ from bec_ray.files.runner import Batch, Listener, Mapper
 from bec_ray.files.sources import Found, find_sources, read_source
 from bec_ray.imaging.lab import Lab
 from bec_ray.pgpe.snapshots import KIND, from_table
-from bec_ray.phase.benchmark import PIXEL_X0, Case
 from bec_ray.phase.reconstruct import reconstruct
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.settings import ReconstructionConfig
 from bec_ray.phase.summary import SIMULATED, Entry, Summary
+from bec_ray.scenes.thermal import PIXEL_X0, ThermalScene
 
 
 def reconstruct_files(
@@ -119,7 +119,9 @@ class ReconstructShot:
         part, places = _load_part(source.path, stamp_of(source.path))
         (snapshot,) = from_table(part.slice(places[source.index], 1))
         variables: dict[str, Any] = {"energy": snapshot.energy, "row": snapshot.row}
-        return Shot(Case(snapshot).image, SIMULATED, variables=variables, file=str(source.path))
+        return Shot(
+            ThermalScene(snapshot).image, SIMULATED, variables=variables, file=str(source.path)
+        )
 
     def process(self, shot: Shot, known: Known, action: Action) -> Entry:
         arrays, picture = (self.out / f"{known.name}{suffix}" for suffix in (".npz", ".png"))

@@ -12,7 +12,7 @@ import pyarrow as pa
 from bec_ray.core.errors import InputError, opening
 from bec_ray.core.formats import make_header, parse_header
 from bec_ray.core.staging import Target, staged_file
-from bec_ray.phase.vortices import vortex_table
+from bec_ray.core.vortices import vortex_table
 
 if TYPE_CHECKING:
     from bec_ray.plots.style import Figure

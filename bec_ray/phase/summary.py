@@ -13,10 +13,10 @@ import pyarrow as pa
 from bec_ray.core.errors import InputError
 from bec_ray.core.staging import refuse_existing, staged_together
 from bec_ray.core.tables import columns_of, printable, write_csv
+from bec_ray.core.vortices import vortex_table
 from bec_ray.files.folders import natural_order
 from bec_ray.files.record import Known, Record
 from bec_ray.phase.result import Reconstruction, Verdict
-from bec_ray.phase.vortices import vortex_table
 
 _SHOTS, _VORTICES, _RECORD = "shots.csv", "vortices.csv", ".batch.json"
 _COLUMNS = (

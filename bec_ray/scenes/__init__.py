@@ -1,1 +1,1 @@
-"""Random experiments with their truth, drawn fresh in torch, for training and for scoring."""
+"""Simulated images with their truth, for training and for scoring, and the one scorer."""

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bec_ray.scenes.scene import FAINTEST, MOST_VORTICES, Draw, Scene, bells, values_at
+from bec_ray.scenes.batch import FAINTEST, MOST_VORTICES, Draw, SceneBatch, bells, values_at
 from bec_ray.scenes.traps import random_traps
 
 _SCATTERED, _FLAWS = 100, 24
 
 
-def drawn_clouds(draw: Draw, side: int, zoom: int = 1) -> Scene:
+def drawn_clouds(draw: Draw, side: int, zoom: int = 1) -> SceneBatch:
     """Clouds in frames of `side` pixels, with `zoom` points to a pixel. One in 25 has no atoms."""
     axis = (torch.arange(side * zoom, device=draw.device) + 0.5) / zoom - 0.5
     middle = (side - 1) / 2 * (1 + 1j)
@@ -38,7 +38,7 @@ def drawn_clouds(draw: Draw, side: int, zoom: int = 1) -> Scene:
     own = width * (1 - blurred).sqrt()
     holes = _holes(draw, places, present, local, own, (depth / (1 - blurred)).clamp(max=1), axis)
     density = envelope * holes * _sound(draw, z, radius, width, depth, axis)
-    return Scene(density, coarse, places, present, width, depth, width * blurred.sqrt())
+    return SceneBatch(density, coarse, places, present, width, depth, width * blurred.sqrt())
 
 
 def _envelope(draw: Draw, z: Tensor, core: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor, fft
 from torch.nn import functional
 
 from bec_ray import gpe
-from bec_ray.scenes.scene import FAINTEST, MOST_VORTICES, Draw, Scene, values_at
+from bec_ray.scenes.batch import FAINTEST, MOST_VORTICES, Draw, SceneBatch, values_at
 from bec_ray.scenes.traps import random_traps
 
 _GRID, _ROOM = 128, 16  # points along the trap's grid, and more on each side for the flight
@@ -25,7 +25,7 @@ class Gases:
     radius: Tensor
     core: Tensor
 
-    def scenes(self, draw: Draw, side: int, zoom: int = 1) -> Scene:
+    def scenes(self, draw: Draw, side: int, zoom: int = 1) -> SceneBatch:
         """Some of the gases, each turned, shifted and magnified at random, as `drawn_clouds` is."""
         chosen = torch.randint(len(self.psi), (draw.count,), device=draw.device)
         psi, radius, core = _refined(self.psi[chosen]), self.radius[chosen], self.core[chosen]
@@ -56,7 +56,7 @@ class Gases:
         width = torch.hypot(core * scale, blur)
         depth = (core * scale / width) ** 2
         density = (parts**2).sum(1) / peak
-        return Scene(density, envelope / peak, places, present, width, depth, blur)
+        return SceneBatch(density, envelope / peak, places, present, width, depth, blur)
 
 
 def evolved_gases(draw: Draw) -> Gases:

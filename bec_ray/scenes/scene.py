@@ -1,106 +1,53 @@
-"""A batch of gases with their truth, and the random numbers that scenes are drawn from."""
+"""A truth and its image, by which any method is scored."""
 
-import math
-from dataclasses import dataclass, fields
-from typing import Self
+from abc import ABC, abstractmethod
+from functools import cached_property
 
-import torch
-from torch import Tensor
+import numpy as np
+import pyarrow as pa
 
-from bec_ray.imaging.artefacts import log_uniform, swell, uniform
-
-MOST_VORTICES = 400
-FAINTEST = 0.04  # of the peak density; in thinner gas the phase winds at random
+from bec_ray.core.vortices import find_vortices, places_of
+from bec_ray.scenes.scores import VortexCounts, count_vortices, match_vortices, true_charges
 
 
-@dataclass(frozen=True, eq=False)
-class Scene:
-    """Images with their truth. Lengths are in pixels, and places are column + i row.
+class Scene(ABC):
+    """A kind of scene gives its image, its field, and the part of its cloud that is scored."""
 
-    Attributes:
-        image: (scenes, rows, columns): the density, with a peak near 1, or a camera's shot of it.
-        envelope: the density that there would be without cores, sound or a camera.
-        places: complex (scenes, MOST_VORTICES). Those that are `present` are the vortices.
-        width, depth: (scenes, 1, 1): a typical core's σ, and the share of the envelope that it
-            removes, after the `blur`. A cloud without cores has them too, as if it had one.
-        blur: σ of the optics that are to image the gas.
-    """
+    reach = 1.0  # pixels along each axis, within which a vortex is at its true place
+    # Whether a vortex on the rim of the scored part is in or out together with its true partner.
+    # The phase paper judges each by its own place.
+    rim_by_partner = False
 
-    image: Tensor
-    envelope: Tensor
-    places: Tensor
-    present: Tensor
-    width: Tensor
-    depth: Tensor
-    blur: Tensor
+    @cached_property
+    @abstractmethod
+    def image(self) -> np.ndarray:
+        """What a method is given."""
 
-    @classmethod
-    def joined(cls, *parts: Self) -> Self:
-        return cls(*(torch.cat([getattr(part, f.name) for part in parts]) for f in fields(cls)))
+    @cached_property
+    @abstractmethod
+    def psi(self) -> np.ndarray:
+        """The true field at the image's pixels."""
 
+    @abstractmethod
+    def inside(self, places: np.ndarray) -> np.ndarray:
+        """Whether each place, column + i row, is scored."""
 
-@dataclass(frozen=True)
-class Draw:
-    """Random numbers from torch's generator: one for each of `count` scenes, as (count, 1, 1)."""
+    @cached_property
+    def vortices(self) -> pa.Table:
+        """Every zero of the field, even far outside the cloud."""
+        return find_vortices(self.psi)
 
-    count: int
-    device: torch.device
+    def scored(self, vortices: pa.Table) -> pa.Table:
+        return vortices.filter(self.inside(places_of(vortices)))
 
-    def uniform(self, low: float = 0.0, high: float = 1.0) -> Tensor:
-        return uniform(self.count, low, high, self.device)
+    def count(self, found: pa.Table) -> VortexCounts:
+        """Compare a method's vortices with the true ones, within the scored part of the cloud."""
+        places = places_of(found)
+        if self.rim_by_partner:
+            partners = match_vortices(found, self.vortices, self.reach)
+            places[partners >= 0] = places_of(self.vortices)[partners[partners >= 0]]
+        truth = self.scored(self.vortices)
+        return count_vortices(found.filter(self.inside(places)), truth, self.reach)
 
-    def log_uniform(self, low: float, high: float) -> Tensor:
-        return log_uniform(self.count, low, high, self.device)
-
-    def chance(self, probability: float) -> Tensor:
-        return self.uniform() < probability
-
-    def turn(self) -> Tensor:
-        """exp(iθ), for any angle θ."""
-        return (1j * self.uniform(0, 2 * math.pi)).exp()
-
-    def normal(self, *shape: int) -> Tensor:
-        return torch.randn(self.count, *shape, device=self.device)
-
-    def swell(self, like: Tensor, knots: int) -> Tensor:
-        return swell(self.count, (like.shape[-2], like.shape[-1]), knots, self.device)
-
-    def ripples(self, like: Tensor, length: Tensor) -> Tensor:
-        """Gaussian noise of unit variance: smooth over `length`, or waves with k near 1/length."""
-        rows, columns = like.shape[-2:]
-        k_y = torch.fft.fftfreq(rows, device=self.device)[:, None]
-        k = 2 * math.pi * torch.hypot(k_y, torch.fft.rfftfreq(columns, device=self.device))
-        middle = self.chance(0.5) * self.uniform(0.5, 1.5)
-        spread = torch.where(middle > 0, self.uniform(0.15, 0.6), 1)
-        gain = (-0.5 * (((k * length - middle) / spread) ** 2).clamp(max=60)).exp()
-        waves = torch.fft.irfft2(
-            torch.fft.rfft2(self.normal(rows, columns)) * gain, (rows, columns)
-        )
-        return waves / waves.std((1, 2), keepdim=True).clamp(min=1e-20)
-
-    def scattered(self, odds: Tensor, most: int, apart: Tensor) -> tuple[Tensor, Tensor]:
-        """Places on a grid in proportion to its `odds`, and which are `apart` from earlier ones."""
-        total = (odds + 1e-12).flatten(1).cumsum(1)
-        share = torch.rand(self.count, most, device=self.device)
-        index = torch.searchsorted(total, share * total[:, -1:])
-        shift = torch.rand(2, self.count, most, device=self.device) - 0.5
-        places = torch.complex(index % odds.shape[2] + shift[0], index // odds.shape[2] + shift[1])
-        crowded = ((places[..., None] - places[:, None]).abs() < apart).tril(-1).any(2)
-        return places, ~crowded
-
-
-def bells(places: Tensor, widths: Tensor, heights: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """Σ height exp(−|z − place|²/2 width²) on the axes x and y, for (scenes, bells) of each."""
-    across, down = (
-        (-0.5 * ((axis - centre[..., None]) / widths[..., None]) ** 2).clamp(min=-40).exp()
-        for axis, centre in ((x, places.real), (y, places.imag))
-    )
-    return (down * heights[..., None]).mT @ across
-
-
-def values_at(images: Tensor, places: Tensor) -> Tensor:
-    """The nearest pixel of each image at its complex (scenes, places), and 0 beyond the frame."""
-    rows, columns = images.shape[1:]
-    x, y = places.real.round().long(), places.imag.round().long()
-    inside = (x >= 0) & (x < columns) & (y >= 0) & (y < rows)
-    return images.flatten(1).gather(1, (x + columns * y) * inside) * inside
+    def true_charges(self, found: pa.Table) -> np.ndarray:
+        return true_charges(found, self.vortices, self.reach)

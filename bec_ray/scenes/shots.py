@@ -9,12 +9,12 @@ from torch.nn import functional
 
 from bec_ray.imaging import artefacts
 from bec_ray.imaging.forward import ForwardModel
-from bec_ray.scenes.scene import Draw, Scene
+from bec_ray.scenes.batch import Draw, SceneBatch
 
 MARGIN = 8  # pixels that are cut from each side, where the periodic optics wrap around
 
 
-def photographed(scene: Scene) -> Scene:
+def photographed(scene: SceneBatch) -> SceneBatch:
     """A shot of each gas, from clean to so noisy that a core is lost. Unknown pixels are NaN."""
     draw = Draw(len(scene.image), scene.image.device)
     # A matched filter sees a core with this ratio of signal to noise.
@@ -49,7 +49,7 @@ def _no_density(draw: Draw, image: Tensor, envelope: Tensor) -> Tensor:
     return torch.where(draw.chance(0.4), 1 - image, other)
 
 
-def _camera(scene: Scene, part: slice, noise: Tensor, *, thick: bool) -> ForwardModel:
+def _camera(scene: SceneBatch, part: slice, noise: Tensor, *, thick: bool) -> ForwardModel:
     """The `noise` of a pixel at the peak is shared between the atoms and the light."""
     draw, blur = Draw(len(noise), noise.device), scene.blur[part]
     side, zoom = scene.envelope.shape[-1], scene.image.shape[-1] // scene.envelope.shape[-1]
@@ -95,7 +95,7 @@ def _camera(scene: Scene, part: slice, noise: Tensor, *, thick: bool) -> Forward
     )
 
 
-def _flawed(draw: Draw, scene: Scene) -> Tensor:
+def _flawed(draw: Draw, scene: SceneBatch) -> Tensor:
     """With fringes, dust, blotches, stripes, an uneven background and dead pixels."""
     image, depth, shape = scene.image, scene.depth, (scene.image.shape[1], scene.image.shape[2])
     fringes = artefacts.fringes(draw.count, shape, draw.device)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from bec_ray.scenes.scene import Draw
+from bec_ray.scenes.batch import Draw
 
 
 def random_traps(draw: Draw, z: Tensor, core: Tensor) -> tuple[Tensor, Tensor]:

@@ -20,8 +20,8 @@ from bec_ray.core.staging import locked_folder
 from bec_ray.core.units import oscillator_length_um
 from bec_ray.distributed import fan_out as placing
 from bec_ray.pgpe.snapshots import KIND, to_table
-from bec_ray.phase.scores import fidelity
 from bec_ray.phase.summary import Summary
+from bec_ray.scenes.scores import fidelity
 
 PIXEL = 0.125
 

@@ -6,8 +6,8 @@ from bec_ray import InputError, pgpe
 from bec_ray.core.datasets import write_dataset
 from bec_ray.distributed import evaluate, nodes, searches, tracking
 from bec_ray.pgpe.snapshots import KIND, to_table
-from bec_ray.phase.benchmark import PIXEL_X0
 from bec_ray.phase.settings import ReconstructionConfig
+from bec_ray.scenes.thermal import PIXEL_X0
 from bec_ray.training.sweep import Trial, ended_trials
 
 

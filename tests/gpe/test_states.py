@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from bec_ray import InputError, gpe
-from bec_ray.phase.vortices import find_vortices
+from bec_ray.core.vortices import find_vortices
 
 GRID = gpe.grid((64, 72), 0.25)
 TRAP = gpe.harmonic(GRID)

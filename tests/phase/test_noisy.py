@@ -4,19 +4,19 @@ import pytest
 import bec_ray
 from bec_ray import pgpe
 from bec_ray.cli import build_app
+from bec_ray.core.vortices import find_vortices
+from bec_ray.evaluation import plan as planner
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.exposure import Exposure, photograph
 from bec_ray.pgpe.basis import pixel_axes
-from bec_ray.phase import plan as planner
-from bec_ray.phase.benchmark import central_density
-from bec_ray.phase.scores import count_vortices, fidelity
-from bec_ray.phase.vortices import find_vortices
 from bec_ray.phase.wave.background import smooth_background
 from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.expansion import expand
 from bec_ray.phase.wave.lifted import LiftedSearch
 from bec_ray.phase.wave.locate import locate
 from bec_ray.phase.wave.noise import measure_noise
+from bec_ray.scenes.scores import count_vortices, fidelity
+from bec_ray.scenes.thermal import central_density
 
 PIXEL, SHAPE, CENTRE = 0.125, (170, 190), (90.3, 88.6)
 
@@ -116,7 +116,7 @@ def test_the_planner_sees_a_pupil_out_of_focus_and_then_focuses_it(monkeypatch):
         images.append(image)
         return bec_ray.reconstruct(0 * image, **options)
 
-    monkeypatch.setattr(planner, "reconstruct", look)
+    monkeypatch.setattr("bec_ray.evaluation.benchmark.reconstruct", look)
     lab = planner.PlanConfig(100, 628, 3000, 0.2, numerical_aperture=0.3, defocus_um=20, shots=1)
     tried = [
         (o.optics.numerical_aperture, o.optics.defocus_um) for o in planner.plan(lab, "rotating")

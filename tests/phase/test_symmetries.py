@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bec_ray import InputError, pgpe, reconstruct
-from bec_ray.phase.scores import count_vortices, fidelity
-from bec_ray.phase.vortices import vortex_table
+from bec_ray.core.vortices import vortex_table
+from bec_ray.scenes.scores import count_vortices, fidelity
 
 PIXEL, SHAPE = 0.125, (120, 136)
 PADS = st.tuples(st.integers(0, 300), st.integers(0, 300))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from bec_ray import pgpe
-from bec_ray.phase.scores import VortexCounts, count_vortices, fidelity
-from bec_ray.phase.vortices import find_vortices, in_cloud, vortex_table
+from bec_ray.core.vortices import find_vortices, in_cloud, places_of, vortex_table
+from bec_ray.scenes.scores import VortexCounts, count_vortices, fidelity
 
 
 def test_cores_have_sub_pixel_positions_and_the_stated_sign():
@@ -22,7 +22,7 @@ def test_windings_in_the_empty_region_are_left_out(thermal_modes):
     def radii(table):
         return np.hypot(table["x"].to_numpy() - 127.5, table["y"].to_numpy() - 127.5) * 24 / 256
 
-    kept = radii(in_cloud(everywhere, abs(psi) ** 2, 24 / 256))
+    kept = radii(everywhere.filter(in_cloud(places_of(everywhere), abs(psi) ** 2, 24 / 256)))
     assert radii(everywhere).max() > 9 and kept.max() < np.sqrt(2 * 19)  # the turning point
     assert (kept < 4.3).sum() == (radii(everywhere) < 4.3).sum() > 10
 

@@ -8,9 +8,9 @@ from skimage import data
 
 import bec_ray
 from bec_ray import pgpe
-from bec_ray.phase.benchmark import PIXEL_X0, make_cases
-from bec_ray.phase.scores import count_vortices, fidelity
-from bec_ray.phase.vortices import find_vortices
+from bec_ray.core.vortices import find_vortices
+from bec_ray.scenes.scores import count_vortices, fidelity
+from bec_ray.scenes.thermal import PIXEL_X0, thermal_scenes
 
 
 def wave(image, **settings):
@@ -34,7 +34,7 @@ def test_the_benchmark_from_cold_to_hot(energy, e_cut):
     start = pgpe.perturbed_state(energy=energy, c_nl=pgpe.PAPER_C_NL, e_cut=e_cut).astype("c8")
     modes = pgpe.sample_trajectories(start, [4], c_nl=pgpe.PAPER_C_NL)[0]
     snapshot = pgpe.Snapshot(0, 0, 0, 4.0, energy, pgpe.PAPER_C_NL, 15e3, e_cut, modes)
-    (case,) = make_cases([snapshot], background=True)
+    (case,) = thermal_scenes([snapshot], background=True)
     result = wave(case.image)
     assert (result.verdict, result.details["e_cut"]) == ("certified", e_cut)
     assert fidelity(result.psi, case.psi) > 0.9999

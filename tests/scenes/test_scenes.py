@@ -5,9 +5,9 @@ import pytest
 import torch
 from scipy.ndimage import map_coordinates
 
+from bec_ray.scenes.batch import Draw, values_at
 from bec_ray.scenes.drawn import drawn_clouds
 from bec_ray.scenes.evolved import evolved_gases
-from bec_ray.scenes.scene import Draw, values_at
 from bec_ray.scenes.shots import MARGIN, photographed
 
 CPU = torch.device("cpu")

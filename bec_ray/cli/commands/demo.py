@@ -22,9 +22,9 @@ def demo(
     from bec_ray.cli.progress import progress_bar
     from bec_ray.cli.reports import print_ensembles, print_scores
     from bec_ray.distributed.generate import simulate
-    from bec_ray.phase.benchmark import PIXEL_X0, make_cases
     from bec_ray.phase.reconstruct import reconstruct
     from bec_ray.plots.style import save_figure
+    from bec_ray.scenes.thermal import PIXEL_X0, thermal_scenes
 
     folders = (Path("out", f"demo-{n}" if n > 1 else "demo") for n in count(1))
     out = out or next(folder for folder in folders if not folder.exists())
@@ -37,7 +37,7 @@ def demo(
     print_ensembles(out / "snapshots", config)
 
     print("\nReconstructing from the density alone, with a random background added.", flush=True)
-    cases = make_cases(pgpe.read_snapshots(out / "snapshots"), background=True)[4::5]
+    cases = thermal_scenes(pgpe.read_snapshots(out / "snapshots"), background=True)[4::5]
     results = [reconstruct(case.image, pixel_x0=PIXEL_X0) for case in cases]
     print_scores(cases, results)
     results[0].save(out / "demo.npz")

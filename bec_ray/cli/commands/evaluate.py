@@ -31,7 +31,7 @@ def evaluate(
     """Score a method against the truth, on the benchmark images of a simulated dataset."""
     from bec_ray.cli.progress import progress_bar
     from bec_ray.distributed import evaluate as scoring
-    from bec_ray.phase.benchmark import PIXEL_X0
+    from bec_ray.scenes.thermal import PIXEL_X0
 
     settings = ReconstructionConfig(pixel_x0=PIXEL_X0, **method)
     settings.check_model()
@@ -45,7 +45,7 @@ def evaluate(
 
 def print_scores(out: Path) -> None:
     from bec_ray.core.datasets import read_dataset
-    from bec_ray.phase.evaluation import KIND, pool, pool_by_energy
+    from bec_ray.evaluation.benchmark import KIND, pool, pool_by_energy
 
     scores = read_dataset(out, KIND)
     print(_COLUMNS)

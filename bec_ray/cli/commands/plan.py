@@ -5,7 +5,7 @@ from typer import Option
 from bec_ray.cli import options
 
 if TYPE_CHECKING:
-    from bec_ray.phase.plan import Outcome
+    from bec_ray.evaluation.plan import Outcome
 
 _COLUMNS = "signal  recall  precision  colouring  fidelity  recovered"
 
@@ -40,7 +40,7 @@ def plan(
     """Simulate your gas and camera, and say what could be recovered and what must improve."""
     flags = locals()
     from bec_ray.core.errors import InputError
-    from bec_ray.phase import plan as planner
+    from bec_ray.evaluation import plan as planner
 
     keys = planner.PlanConfig.__dataclass_fields__
     lab = planner.PlanConfig.load(config, **{key: flags[key] for key in keys})

@@ -10,10 +10,10 @@ from scipy.ndimage import gaussian_filter, maximum_filter
 from scipy.spatial import KDTree
 from scipy.special import expit
 
+from bec_ray.core.vortices import LEAST_PROBABILITY
 from bec_ray.phase.flow.core_net import STRIDE, core_maps, network_inputs
 from bec_ray.phase.flow.frame import Frame, local_mean, sample
 from bec_ray.phase.flow.weights import layers_of, shipped
-from bec_ray.phase.vortices import LEAST_PROBABILITY
 
 THIN = 0.12  # of the envelope's peak, below which a place is outside the cloud
 _FIRST, _LARGEST = 300, 1500  # the sides of the first, binned look at an image, and of any look

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
+from bec_ray.core.vortices import LEAST_PROBABILITY, phase_gradient, vortex_table
 from bec_ray.phase.flow.cloud import Cloud, NotACloudError, fit_cloud
 from bec_ray.phase.flow.cores import Cores
 from bec_ray.phase.flow.finder import CoreMaps, find_cores
@@ -16,7 +17,6 @@ from bec_ray.phase.flow.velocity import Flow
 from bec_ray.phase.methods import Evidence, Method
 from bec_ray.phase.observation import Observation
 from bec_ray.phase.result import Reconstruction
-from bec_ray.phase.vortices import LEAST_PROBABILITY, phase_gradient, vortex_table
 
 _PLAIN = 4.0  # standard deviations by which a core must stand out, for its absence to mean anything
 _USUAL_WIDTH = 2.0  # σ of that core in pixels, if none is given

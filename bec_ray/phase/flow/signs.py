@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
+from bec_ray.core.vortices import LEAST_CONFIDENCE
 from bec_ray.phase.flow.balance import Balance, Terms
 from bec_ray.phase.flow.charge_calibration import SUREST, ChargeCalibration
 from bec_ray.phase.flow.charges import solve_ising
@@ -13,7 +14,6 @@ from bec_ray.phase.flow.couplings import find_couplings
 from bec_ray.phase.flow.lattice import fit_lattice, is_symmetric
 from bec_ray.phase.flow.rivals import weigh_rivals
 from bec_ray.phase.flow.velocity import Flow, solve_flows
-from bec_ray.phase.vortices import LEAST_CONFIDENCE
 
 # The limits of a balance that is met. Sound mimics a flat or a stiff cloud, but seldom both.
 _RIGID_TRAP, _MOVING_TRAP = (0.75, 1.3), (0.62, 1.65)

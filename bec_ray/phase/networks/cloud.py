@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bec_ray.phase.benchmark import PIXEL_X0
 from bec_ray.phase.observation import Cloud, Observation, UnexplainedError
+from bec_ray.scenes.thermal import PIXEL_X0
 
 # The networks see this times the density of a cloud of norm 1, which makes ρ₀ about 1.
 DENSITY_SCALE = 100.0

@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 
 from bec_ray.core.errors import InputError
-from bec_ray.phase.benchmark import PIXEL_X0
+from bec_ray.core.vortices import in_cloud, places_of, vortex_table
 from bec_ray.phase.methods import Method
 from bec_ray.phase.networks.cloud import scale
 from bec_ray.phase.networks.config import Colouring
@@ -15,7 +15,7 @@ from bec_ray.phase.networks.inspection import look
 from bec_ray.phase.networks.model import Model, load_model
 from bec_ray.phase.networks.sight import Sight
 from bec_ray.phase.result import Reconstruction
-from bec_ray.phase.vortices import in_cloud, vortex_table
+from bec_ray.scenes.thermal import PIXEL_X0
 
 _LEAST_CERTAINTY = 0.55  # below this, validation images are coloured little better than by chance
 _PREDICTED = "Predicted by networks trained on simulated thermal clouds; no residual proves it."
@@ -49,7 +49,7 @@ class Networks(Method):
         }
         found = replace(
             self.undetermined(_UNSIGNED),
-            vortices=in_cloud(vortices, density, camera.pixel_x0),
+            vortices=vortices.filter(in_cloud(places_of(vortices), density, camera.pixel_x0)),
             centre=cloud.centre,
             details=details,
         )

@@ -8,12 +8,12 @@ from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.exposure import Exposure, photograph
 from bec_ray.pgpe.basis import pixel_axes, render
 from bec_ray.pgpe.snapshots import from_table
-from bec_ray.phase.benchmark import BACKGROUND_RANGE, PIXEL_X0, SHAPE, central_density
 from bec_ray.phase.networks.cloud import exact_cloud, potential, scale
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.labels import MARGIN
 from bec_ray.phase.networks.restoration import restore_density
 from bec_ray.phase.observation import Observation, UnexplainedError
+from bec_ray.scenes.thermal import BACKGROUND_RANGE, PIXEL_X0, SHAPE, central_density
 from bec_ray.training.task import Arrays
 
 _NOISE_DECADES = 3  # below the config's level, of which the highest is drawn most often

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from bec_ray.phase.benchmark import PIXEL_X0
+from bec_ray.core.vortices import vortex_table
 from bec_ray.phase.networks.cloud import potential, resample, scale
 from bec_ray.phase.networks.colouring import colour_borders, colour_products
 from bec_ray.phase.networks.config import Colouring, Thresholds
@@ -20,7 +20,7 @@ from bec_ray.phase.networks.flow import current
 from bec_ray.phase.networks.labels import MARGIN, inner
 from bec_ray.phase.networks.model import Model
 from bec_ray.phase.observation import Cloud
-from bec_ray.phase.vortices import vortex_table
+from bec_ray.scenes.thermal import PIXEL_X0
 from bec_ray.training.task import Arrays
 
 _CONTEXT = 3  # pixels between the mask and the window's edge

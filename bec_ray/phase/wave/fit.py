@@ -11,17 +11,18 @@ import pyarrow as pa
 from numpy.random import default_rng
 from threadpoolctl import ThreadpoolController
 
-from bec_ray.pgpe import render, render_slopes
-from bec_ray.phase.methods import Evidence, Method
-from bec_ray.phase.observation import Cloud, UnexplainedError, moments
-from bec_ray.phase.result import Reconstruction, Verdict
-from bec_ray.phase.vortices import (
+from bec_ray.core.vortices import (
     LEAST_CONFIDENCE,
     find_vortices,
     in_cloud,
     phase_gradient,
+    places_of,
     vortex_table,
 )
+from bec_ray.pgpe import render, render_slopes
+from bec_ray.phase.methods import Evidence, Method
+from bec_ray.phase.observation import Cloud, UnexplainedError, moments
+from bec_ray.phase.result import Reconstruction, Verdict
 from bec_ray.phase.wave.background import smooth_background
 from bec_ray.phase.wave.confidence import confidence
 from bec_ray.phase.wave.cutoff import ExpandedCloud, find_cliff, survey
@@ -243,7 +244,8 @@ def field_vortices(modes: np.ndarray, cloud: ExpandedCloud) -> pa.Table:
     centre, reach = np.array(expansion.centre), (np.sqrt(2 * cloud.count) + 2) / pixel_x0
     corner, side = np.floor(centre - reach), int(2 * reach / step) + 2
     psi = render(modes, (side, side), pixel_x0 * step, tuple((centre - corner) / step))
-    found = in_cloud(find_vortices(psi), abs(psi) ** 2, pixel_x0 * step)
+    found = find_vortices(psi)
+    inside = in_cloud(places_of(found), abs(psi) ** 2, pixel_x0 * step)
     x, y = corner[:, None] + step * np.array([found["x"], found["y"]])
     seen = (x >= 0) & (x <= columns - 1) & (y >= 0) & (y <= rows - 1)
-    return vortex_table(x, y, found["charge"]).filter(seen)
+    return vortex_table(x, y, found["charge"]).filter(seen & inside)

@@ -9,12 +9,12 @@ from skimage import data
 
 from bec_ray import pgpe, read_image
 from bec_ray.imaging.camera import Camera
-from bec_ray.phase.flow.cases import ColdCase, relative_hits
 from bec_ray.phase.flow.fit import FlowFit
 from bec_ray.phase.observation import Observation
 from bec_ray.phase.result import Reconstruction
-from bec_ray.phase.scores import VortexCounts, fidelity
+from bec_ray.scenes.cold import ColdScene
 from bec_ray.scenes.cold_states import moving_state
+from bec_ray.scenes.scores import VortexCounts, fidelity, relative_hits
 
 CAMERA = Camera(0.1)
 
@@ -58,7 +58,7 @@ def test_another_programs_rotating_condensate(shared_data, noise):
 @pytest.mark.parametrize(("camera", "noise"), [(CAMERA, 0), (Camera(0.15, 0.15, True), 0.05)])
 def test_a_rotating_ground_state_gives_every_core_and_charge(lattices, count, camera, noise):
     state = lattices[count]
-    case = ColdCase(state, camera, noise)
+    case = ColdScene(state, camera, noise)
     result = fit(case)
     assert_all_right(case, result)
     assert result.details["omega"] == pytest.approx(abs(state.omega), abs=0.03)
@@ -69,7 +69,7 @@ def test_a_rotating_ground_state_gives_every_core_and_charge(lattices, count, ca
 
 def test_a_known_rotation_fixes_the_sign_of_everything(lattices):
     state = lattices[7]
-    case, sense = ColdCase(state, CAMERA), int(np.sign(state.omega))
+    case, sense = ColdScene(state, CAMERA), int(np.sign(state.omega))
     result, reverse = fit(case, rotation=sense), fit(case, rotation=-sense)
     assert set(result.vortices["charge"].to_pylist()) == {sense}
     assert result.details["omega"] == pytest.approx(state.omega, abs=0.03)
@@ -81,9 +81,9 @@ def test_a_known_rotation_fixes_the_sign_of_everything(lattices):
 
 
 def test_moving_vortices_of_mixed_sign(moving):
-    cases = [ColdCase(state, CAMERA) for state in moving]
+    cases = [ColdScene(state, CAMERA) for state in moving]
     tables = [fit(case).vortices for case in cases]
-    counts = sum(map(ColdCase.count, cases, tables, strict=True), VortexCounts())
+    counts = sum(map(ColdScene.count, cases, tables, strict=True), VortexCounts())
     hits = np.concatenate(
         [
             relative_hits(t["charge"].to_numpy(), t["confidence"].to_numpy(), case.true_charges(t))
@@ -97,7 +97,7 @@ def test_moving_vortices_of_mixed_sign(moving):
 
 
 def test_cores_are_found_through_noise_and_blur_and_no_charge_is_claimed(moving):
-    cases = [ColdCase(state, Camera(0.15, 0.15), 0.08) for state in moving[1::2]]
+    cases = [ColdScene(state, Camera(0.15, 0.15), 0.08) for state in moving[1::2]]
     results = [fit(case) for case in cases]
     counts = sum((c.count(r.vortices) for c, r in zip(cases, results, strict=True)), VortexCounts())
     assert min(counts.recall, counts.precision) > 0.85
@@ -106,7 +106,7 @@ def test_cores_are_found_through_noise_and_blur_and_no_charge_is_claimed(moving)
 
 
 def test_units_masks_a_halo_and_noise_that_grows_with_density(lattices, tmp_path):
-    case, random = ColdCase(lattices[7], CAMERA), np.random.default_rng(2)
+    case, random = ColdScene(lattices[7], CAMERA), np.random.default_rng(2)
     x, y = case.axes
     image = case.density + 0.2 * np.exp(-(x**2 + y[:, None] ** 2) / 72) + 0.01 * x
     image = 3e12 * (random.poisson(200 * (image + 0.2)) / 200 - 5)
@@ -119,12 +119,12 @@ def test_units_masks_a_halo_and_noise_that_grows_with_density(lattices, tmp_path
 
 
 def test_a_large_frame_is_binned_without_moving_the_cores(lattices):
-    case = ColdCase(lattices[7], Camera(0.02))
+    case = ColdScene(lattices[7], Camera(0.02))
     assert_all_right(case, fit(case))
 
 
 def test_after_flight_the_places_need_no_scale(lattices):
-    case = ColdCase(lattices[30].released(np.random.default_rng(3)), Camera(0.2), 0.05)
+    case = ColdScene(lattices[30].released(np.random.default_rng(3)), Camera(0.2), 0.05)
     assert_places_only(case, fit(case, camera=Camera(1.0), trapped=False))
 
 
@@ -132,27 +132,27 @@ def test_the_deep_ripples_of_a_flight_are_not_taken_for_a_thermal_gas(moving):
     state = replace(moving[-1], damping=0.0)
     state = state.imprinted(np.array([1.1, -1.1]) + 0.05j, np.array([1, -1]), core=0)
     state = state.later(0.5).flown(1.2, axial=8)
-    case = ColdCase(state, Camera(0.15, 0.1), 0.05)
+    case = ColdScene(state, Camera(0.15, 0.1), 0.05)
     result = fit(case, camera=Camera(1.0, 0.1 / 0.15), trapped=False)
     assert result.details["roughness"] > 0.3
     assert_places_only(case, result, least=0.7)
 
 
 def test_outside_the_model_there_are_places_without_charges(lattices, moving):
-    case = ColdCase(lattices[7], CAMERA, 0.01)
+    case = ColdScene(lattices[7], CAMERA, 0.01)
     assert_places_only(case, fit(case, camera=Camera(0.125)))
     assert_places_only(case, fit(case, case.thick_image()))
     # The lines of a 3D cloud bend, so they are not where the 2D cloud has its cores.
     assert_places_only(case, fit(case, case.column_image()), least=0.5)
-    box = ColdCase(moving_state(np.random.default_rng(4), 8, damping=0.03, box=True), CAMERA)
+    box = ColdScene(moving_state(np.random.default_rng(4), 8, damping=0.03, box=True), CAMERA)
     assert_places_only(box, fit(box))
-    case = ColdCase(moving[2], CAMERA)
+    case = ColdScene(moving[2], CAMERA)
     assert_places_only(case, fit(case, case.thick_image()))
 
 
 @pytest.mark.parametrize("noise", [0, 0.03, 0.2])
 def test_a_cloud_without_vortices_gives_none(noise):
-    assert_nothing(fit(ColdCase(moving_state(np.random.default_rng(5), 0), CAMERA, noise)))
+    assert_nothing(fit(ColdScene(moving_state(np.random.default_rng(5), 0), CAMERA, noise)))
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])
@@ -167,7 +167,7 @@ def test_what_is_no_cloud_is_refused(lattices):
     fringes = np.exp(-(x**2) - x[:, None] ** 2) * (1 + 0.9 * np.cos(12 * x))
     noise = random.normal(size=(90, 70))
     others = [noise, zoom(noise[:12, :12], 9), fringes, data.camera()[::2, ::2] * 1.0, noise[:3]]
-    others += [np.ones((50, 50)), np.full((50, 50), np.nan), -ColdCase(lattices[7], CAMERA).image]
+    others += [np.ones((50, 50)), np.full((50, 50), np.nan), -ColdScene(lattices[7], CAMERA).image]
     for image in others:
         for trapped in (True, False):
             assert_nothing(fit(image=image, camera=CAMERA, trapped=trapped))

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from bec_ray.imaging.camera import Camera
-from bec_ray.phase.flow.cases import ColdCase
 from bec_ray.phase.flow.charge_calibration import PATH, ChargeCalibration
 from bec_ray.phase.flow.fit import FlowFit
 from bec_ray.phase.flow.lattice import is_symmetric
 from bec_ray.phase.observation import Observation
+from bec_ray.scenes.cold import ColdScene
 from bec_ray.scenes.cold_states import arranged_state
 
 
@@ -31,7 +31,7 @@ def polygon(sides, radius):
 def test_mixed_charges_on_a_polygon_are_not_taken_for_a_lattice(places, charges, imprint, noise):
     random = np.random.default_rng(0)
     state = arranged_state(random, places, np.array(charges), mu=15, imprint=imprint, duration=0.13)
-    case = ColdCase(state, Camera(0.1), noise)
+    case = ColdScene(state, Camera(0.1), noise)
     result = FlowFit(Observation(case.image, case.camera)).result
     assert case.count(result.vortices).recall == 1
     assert not result.vortices["charge"].to_numpy().any() and result.details["omega"] is None
@@ -39,7 +39,7 @@ def test_mixed_charges_on_a_polygon_are_not_taken_for_a_lattice(places, charges,
 
 
 def test_a_lattice_keeps_its_charges_through_the_blurred_noise_of_its_atoms(lattices):
-    case = ColdCase(lattices[7], Camera(0.12, 0.15), 0.01)
+    case = ColdScene(lattices[7], Camera(0.12, 0.15), 0.01)
     counts = case.count(FlowFit(Observation(case.counted_image(3000), case.camera)).result.vortices)
     assert counts.right_charges == counts.true > 1
 

@@ -2,7 +2,7 @@ import pytest
 
 from bec_ray.core.datasets import write_dataset
 from bec_ray.pgpe import SimulationConfig, read_snapshots, simulate_task
-from bec_ray.phase.benchmark import make_cases
+from bec_ray.scenes.thermal import thermal_scenes
 
 
 @pytest.fixture(scope="session")
@@ -18,4 +18,4 @@ def thermal_dataset(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def cases(thermal_dataset):
-    return make_cases(read_snapshots(thermal_dataset), background=True)
+    return thermal_scenes(read_snapshots(thermal_dataset), background=True)

@@ -6,11 +6,11 @@ from typer.testing import CliRunner
 from bec_ray.cli import build_app
 from bec_ray.core.datasets import read_dataset
 from bec_ray.core.errors import InputError
-from bec_ray.phase.benchmark import PIXEL_X0
-from bec_ray.phase.evaluation import pool, score_case
+from bec_ray.evaluation.benchmark import pool, score_scene
+from bec_ray.evaluation.thresholds import CANDIDATES, score_threshold, validation_examples
 from bec_ray.phase.networks.model import SHIPPED, load_model
-from bec_ray.phase.networks.thresholds import CANDIDATES, score_threshold, validation_examples
 from bec_ray.phase.settings import ReconstructionConfig
+from bec_ray.scenes.thermal import PIXEL_X0
 
 pytestmark = pytest.mark.usefixtures("embedded_ray")
 
@@ -53,7 +53,7 @@ def test_evaluate_scores_each_image_and_figures_draws_them(thermal_dataset, case
     printed = run(*evaluate, tmp_path / "networks", "--method", "networks")
     run(*evaluate, tmp_path / "wave", "--method", "wave", "--no-background")
     scores = read_dataset(tmp_path / "networks", "scores")
-    direct = score_case(cases[6], ReconstructionConfig(pixel_x0=PIXEL_X0, method="networks"))
+    direct = score_scene(cases[6], ReconstructionConfig(pixel_x0=PIXEL_X0, method="networks"))
     for name in ("dataset_row", "true", "matched", "right_charges", "gradient_square"):
         assert scores[name][1].as_py() == pytest.approx(direct[name])
     assert f"{pool(scores)['colouring']:.3f}" in printed

@@ -9,22 +9,22 @@ from scipy import ndimage
 import bec_ray
 from bec_ray import pgpe
 from bec_ray.core.errors import InputError
+from bec_ray.core.vortices import vortex_table
+from bec_ray.evaluation.benchmark import score_scene
 from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe.basis import pixel_axes
-from bec_ray.phase.benchmark import PIXEL_X0, SHAPE, radii
-from bec_ray.phase.evaluation import score_case
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.model import SHIPPED, load_model
-from bec_ray.phase.scores import VortexCounts, fidelity
 from bec_ray.phase.settings import ReconstructionConfig
-from bec_ray.phase.vortices import vortex_table
+from bec_ray.scenes.scores import VortexCounts, fidelity
+from bec_ray.scenes.thermal import PIXEL_X0, SHAPE, radii
 
 networks = partial(bec_ray.reconstruct, pixel_x0=PIXEL_X0, method="networks")
 
 
 def test_the_shipped_networks_halve_the_papers_errors(cases):
     settings = ReconstructionConfig(pixel_x0=PIXEL_X0, method="networks")
-    scores = [score_case(case, settings) for case in cases]
+    scores = [score_scene(case, settings) for case in cases]
     assert {score["verdict"] for score in scores} == {"estimated"}
     names = ("true", "found", "matched", "right_charges")
     counts = VortexCounts(*(sum(score[name] for score in scores) for name in names))

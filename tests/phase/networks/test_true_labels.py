@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from bec_ray.core.vortices import windings
 from bec_ray.pgpe import render
-from bec_ray.phase.benchmark import PIXEL_X0
 from bec_ray.phase.networks.cloud import potential, resample
 from bec_ray.phase.networks.colouring import colour_borders
 from bec_ray.phase.networks.config import Thresholds
@@ -13,8 +13,8 @@ from bec_ray.phase.networks.cores import charges_by_circulation, find_cores, sup
 from bec_ray.phase.networks.flow import current, integrate
 from bec_ray.phase.networks.labels import MARGIN, inner, make_labels, phase_steps
 from bec_ray.phase.networks.sight import Sight
-from bec_ray.phase.scores import VortexCounts, fidelity
-from bec_ray.phase.vortices import windings
+from bec_ray.scenes.scores import VortexCounts, fidelity
+from bec_ray.scenes.thermal import PIXEL_X0
 
 
 def perfect(case):

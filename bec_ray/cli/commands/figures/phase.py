@@ -26,11 +26,11 @@ def phase(
     """
     from bec_ray.core.datasets import dataset_files, read_dataset, read_manifest, read_rows
     from bec_ray.core.errors import InputError
+    from bec_ray.evaluation.benchmark import KIND, pool_by_energy
+    from bec_ray.evaluation.illustration import colouring_stages, truth_and_answer
     from bec_ray.pgpe import snapshots
-    from bec_ray.phase.benchmark import make_cases
-    from bec_ray.phase.evaluation import KIND, pool_by_energy
-    from bec_ray.phase.networks.illustration import colouring_stages, truth_and_answer
     from bec_ray.plots import networks as plots
+    from bec_ray.scenes.thermal import thermal_scenes
 
     methods: dict[bool, dict[str, Any]] = {True: {}, False: {}}
     for path in scores or []:
@@ -45,7 +45,7 @@ def phase(
     ensemble = list(snapshots.from_table(rows))
     if not ensemble:
         raise InputError(f"{dataset} has no rows at energy {energy:g}. Choose one with --energy.")
-    case, weights = make_cases(ensemble, background=True)[0], str(model) if model else None
+    case, weights = thermal_scenes(ensemble, background=True)[0], str(model) if model else None
     title = f"A simulated cloud at E = {energy:g}, imaged with a background"
     figures: dict[str, Callable[[], Any]] = {
         "phase-fig1.png": lambda: plots.plot_beside_truth(*truth_and_answer(case, weights), title),

@@ -14,9 +14,9 @@ from bec_ray.core.config import Config
 from bec_ray.core.errors import check_integer
 from bec_ray.phase.flow.core_net import INPUTS, LEVELS, OUTPUTS, POOLS, core_maps, network_inputs
 from bec_ray.phase.flow.weights import KIND
+from bec_ray.scenes.batch import FAINTEST, Draw, SceneBatch, bells
 from bec_ray.scenes.drawn import drawn_clouds
 from bec_ray.scenes.evolved import Gases, evolved_gases
-from bec_ray.scenes.scene import FAINTEST, Draw, Scene, bells
 from bec_ray.scenes.shots import photographed
 from bec_ray.training.config import TrainingConfig
 from bec_ray.training.task import Arrays, Task
@@ -84,7 +84,7 @@ class CoreTask(Task):
         model = nn.ModuleDict(layers | {"relu": nn.ReLU(), "sigmoid": nn.Sigmoid()})
         return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def scenes(self, frames: int, step: int, device: torch.device) -> Scene:
+    def scenes(self, frames: int, step: int, device: torch.device) -> SceneBatch:
         """The scenes of one step, with about as many pixels as `frames` of 128² have."""
         side, zoom = _FRAMES[step % len(_FRAMES)]
         draw = Draw(max(1, round(frames * 144**2 / side**2 / zoom / 2)), device)
@@ -96,7 +96,7 @@ class CoreTask(Task):
                 )
                 self._gases[batch] = evolved_gases(Draw(self.config.runs, device))
         fields = self._gases[batch].scenes(draw, side, zoom)
-        return photographed(Scene.joined(drawn_clouds(draw, side, zoom), fields))
+        return photographed(SceneBatch.joined(drawn_clouds(draw, side, zoom), fields))
 
     def losses(self, model: nn.Module, batch: dict[str, Tensor], done: float) -> dict[str, Tensor]:
         rows = batch["row"]
@@ -111,7 +111,7 @@ class CoreTask(Task):
             return _losses(maps, scene)
 
 
-def _losses(maps: Tensor, scene: Scene) -> dict[str, Tensor]:
+def _losses(maps: Tensor, scene: SceneBatch) -> dict[str, Tensor]:
     """Poisson's for the density of vortices, in which two in one hole weigh two, and three more."""
     log_density, log_odds, log_width, envelope = maps.unbind(-1)
     y, x = (torch.arange(length, device=maps.device) for length in maps.shape[1:3])

@@ -4,22 +4,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 import torch
+from scipy.ndimage import map_coordinates
 
 from bec_ray import gpe
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.forward import ForwardModel
-from bec_ray.phase.flow.frame import sample
-from bec_ray.phase.scores import VortexCounts, count_vortices
-from bec_ray.phase.vortices import find_vortices
 from bec_ray.scenes.cold_states import ColdState
+from bec_ray.scenes.scene import Scene
 
 SCORED_SHARE = 0.2  # of the envelope's peak; further out a core is a notch in the cloud's edge
 
 
 @dataclass(frozen=True, eq=False)
-class ColdCase:
+class ColdScene(Scene):
     """A state seen off centre, on a uniform background of 0.5 to 1.5 times its peak density.
 
     `noise` is Gaussian, per pixel, as a share of the peak density.
@@ -29,6 +27,8 @@ class ColdCase:
     camera: Camera
     noise: float = 0.0
     seed: int = 0
+
+    rim_by_partner = True
 
     @cached_property
     def axes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -88,53 +88,13 @@ class ColdCase:
         model = ForwardModel(self.camera.pixel_x0, white_noise=self.noise)
         return model.sample(torch.tensor(density + random.uniform(0.5, 1.5)), random).numpy()
 
-    @cached_property
-    def vortices(self) -> pa.Table:
-        """Every zero of the field, even far outside the cloud."""
-        return find_vortices(self.psi)
-
     def envelope_at(self, places: np.ndarray) -> np.ndarray:
         """The density without cores, as a share of its peak, at complex places in pixels."""
         state = self.state
         corner = complex(self.axes[0][0] - state.x[0], self.axes[1][0] - state.x[0])
         at = (corner + places * self.camera.pixel_x0) / state.field.step
-        return sample(state.envelope / state.envelope.max(), at)
+        share = state.envelope / state.envelope.max()
+        return map_coordinates(share, [at.imag, at.real], order=1, mode="nearest")
 
-    def scored(self, vortices: pa.Table) -> np.ndarray:
-        """Whether each lies where the envelope has `SCORED_SHARE` of its peak."""
-        return (
-            self.envelope_at(vortices["x"].to_numpy() + 1j * vortices["y"].to_numpy())
-            > SCORED_SHARE
-        )
-
-    def count(self, found: pa.Table) -> VortexCounts:
-        """Compare a method's vortices with the true ones, within the scored part of the cloud."""
-        truth, inside = self.vortices, self.scored(self.vortices)
-        partner = self.partners(found)
-        # A vortex on the border is in or out together with its true partner.
-        counted = np.where(partner >= 0, inside[partner], self.scored(found))
-        return count_vortices(found.filter(counted), truth.filter(inside))
-
-    def partners(self, found: pa.Table, pixels: float = 1) -> np.ndarray:
-        """The row of the nearest true vortex within `pixels` in each axis, or −1."""
-        if not len(self.vortices):
-            return np.full(len(found), -1)
-        dx, dy = (found[axis].to_numpy()[:, None] - self.vortices[axis].to_numpy() for axis in "xy")
-        apart = np.maximum(abs(dx), abs(dy))
-        return np.asarray(np.where(apart.min(axis=1) <= pixels, apart.argmin(axis=1), -1))
-
-    def true_charges(self, found: pa.Table, pixels: float = 1) -> np.ndarray:
-        """The charge of each one's partner, and 0 for a false detection."""
-        partners = self.partners(found, pixels)
-        return np.asarray(np.append(self.vortices["charge"].to_numpy(), 0)[partners])
-
-
-def relative_hits(charges: np.ndarray, confidence: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """+1 for each charge that is right, −1 if wrong, and 0 if it or its true charge is 0.
-
-    The overall sign is the one that the *other* charges favour, the surer ones more. Choosing the
-    better sign for all would count a guess between two vortices as half right at worst.
-    """
-    agreement = charges * truth
-    votes = agreement * (2 * confidence - 1) ** 2
-    return np.asarray(agreement * np.sign(votes @ (1 - np.eye(len(votes)))))
+    def inside(self, places: np.ndarray) -> np.ndarray:
+        return self.envelope_at(places) > SCORED_SHARE

@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from bec_ray.core.errors import InputError
-from bec_ray.imaging.camera import Camera
-from bec_ray.phase.benchmark import PIXEL_X0, Case
+from bec_ray.core.vortices import vortex_table
 from bec_ray.phase.networks.colouring import segment
 from bec_ray.phase.networks.config import Colouring
 from bec_ray.phase.networks.inspection import look
@@ -15,44 +14,46 @@ from bec_ray.phase.networks.method import Networks, choose_colouring
 from bec_ray.phase.networks.model import load_model
 from bec_ray.phase.observation import Observation
 from bec_ray.phase.result import Reconstruction
-from bec_ray.phase.vortices import find_vortices, vortex_table
+from bec_ray.scenes.scores import overall_sign
+from bec_ray.scenes.thermal import ThermalScene
 
 
-def truth_and_answer(case: Case, model: str | None) -> tuple[Reconstruction, Reconstruction]:
+def truth_and_answer(
+    scene: ThermalScene, model: str | None
+) -> tuple[Reconstruction, Reconstruction]:
     """Both within the benchmark's mask, and with the same overall sign."""
-    found = Networks(Observation(case.image, Camera(PIXEL_X0)), model=model).result
+    found = Networks(Observation(scene.image, scene.camera), model=model).result
     if found.verdict == "undetermined":
         raise InputError(f"{found.reason} Choose another --energy.")
-    sign = np.sign(np.sum(abs(case.psi) ** 2 * case.phase_gradient * found.phase_gradient))
+    sign = overall_sign(found.phase_gradient, abs(scene.psi) ** 2 * scene.phase_gradient)
 
     def masked(psi: np.ndarray, gradient: np.ndarray, vortices: pa.Table) -> Reconstruction:
-        x, y = (vortices[axis].to_numpy().round().astype(int) for axis in "xy")
-        inside = vortices.filter(case.mask[y, x])
+        inside = scene.scored(vortices)
         return replace(
-            found, psi=psi * case.mask, phase_gradient=gradient, vortices=inside, centre=None
+            found, psi=psi * scene.mask, phase_gradient=gradient, vortices=inside, centre=None
         )
 
     table = found.vortices
     signed = vortex_table(table["x"], table["y"], sign * table["charge"].to_numpy())
     return (
-        masked(case.psi, case.phase_gradient, find_vortices(case.psi)),
+        masked(scene.psi, scene.phase_gradient, scene.vortices),
         masked(found.psi, sign * found.phase_gradient, signed),
     )
 
 
 def colouring_stages(
-    case: Case, model: str | None
+    scene: ThermalScene, model: str | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """For ∂ₓφ: the borders' probability, the distance from them, the regions, and named signs."""
     networks = load_model(model)
-    sight = look(Observation(case.image, Camera(PIXEL_X0)), networks).sight
+    sight = look(Observation(scene.image, scene.camera), networks).sight
     maps = networks.predict(sight.window)
-    psi = sight.from_image(case.psi)
+    psi = sight.from_image(scene.psi)
     truth = np.where((np.roll(psi, -1, axis=1) * psi.conj()).imag > 0, 1, -1)
     signs = {}
     routes: list[Colouring] = ["watershed", choose_colouring(networks, None)]
     for route in dict.fromkeys(routes):
         step = sight.decode(maps, networks.thresholds, route, seed=0)[0][0]
-        signs[f"Signs by {route}"] = np.where(step * np.sum(step * truth) > 0, 1, -1)
+        signs[f"Signs by {route}"] = np.where(step * overall_sign(step, truth) > 0, 1, -1)
     stages = segment(maps["border"][0], sight.mask, networks.thresholds.border)
     return maps["border"][0], *stages, signs | {"True signs": truth}

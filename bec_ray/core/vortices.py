@@ -39,6 +39,11 @@ def vortex_table(
     )
 
 
+def places_of(vortices: pa.Table) -> np.ndarray:
+    """As column + i row."""
+    return np.asarray(vortices["x"].to_numpy() + 1j * vortices["y"].to_numpy())
+
+
 def windings(psi: np.ndarray) -> np.ndarray:
     """The circulation over 2π around each group of 4 pixels: int8, (rows − 1, columns − 1)."""
     phase = np.angle(psi) / (2 * np.pi)
@@ -57,11 +62,10 @@ def find_vortices(psi: np.ndarray) -> pa.Table:
 
 
 def in_cloud(
-    vortices: pa.Table, density: np.ndarray, pixel_x0: float, share: float = _CLOUD_SHARE
-) -> pa.Table:
-    """The vortices that lie inside the cloud of a density image with no background."""
-    x, y = vortices["x"].to_numpy(), vortices["y"].to_numpy()
-    stride = max(1, int(0.2 / pixel_x0))
+    places: np.ndarray, density: np.ndarray, pixel_x0: float, share: float = _CLOUD_SHARE
+) -> np.ndarray:
+    """Which complex places lie inside the cloud of a density image with no background."""
+    x, y, stride = places.real, places.imag, max(1, int(0.2 / pixel_x0))
 
     def smoother(length: int) -> np.ndarray:
         offsets = (np.arange(0, length + stride, stride)[:, None] - np.arange(length)) * pixel_x0
@@ -69,7 +73,7 @@ def in_cloud(
 
     smooth = smoother(len(density)) @ density @ smoother(density.shape[1]).T
     local = smooth[np.rint(y / stride).astype(int), np.rint(x / stride).astype(int)]
-    return vortices.filter(local * smooth.sum() > share * (smooth**2).sum())
+    return np.asarray(local * smooth.sum() > share * (smooth**2).sum())
 
 
 def _bilinear_zero(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +13,12 @@ from bec_ray.core.config import Config
 from bec_ray.core.errors import InputError, check_integer, check_number
 from bec_ray.core.experiment import Experiment, Gas, Noise, Optics, Trap
 from bec_ray.core.units import find_species, oscillator_length_um
+from bec_ray.core.vortices import find_vortices, in_cloud, places_of, vortex_table
+from bec_ray.evaluation.benchmark import Trial
 from bec_ray.imaging.forward import ForwardModel
-from bec_ray.phase.reconstruct import reconstruct
-from bec_ray.phase.scores import VortexCounts, count_vortices, fidelity
-from bec_ray.phase.vortices import find_vortices, in_cloud, vortex_table
 from bec_ray.scenes.cold_states import moving_state, rotating_state
+from bec_ray.scenes.scene import Scene
+from bec_ray.scenes.scores import VortexCounts
 
 GASES = {
     "rotating": "a cold cloud with a lattice of about 7 vortices",
@@ -193,43 +194,62 @@ def _states(config: PlanConfig, gas: str) -> list[gpe.Field]:
     return [gpe.Field(pgpe.render(modes, shape, 1 / reach), 1 / reach) for modes in states]
 
 
+@dataclass(frozen=True, eq=False)
+class _LabScene(Scene):
+    """A field on its fine grid, through the lab's camera. The bulk of the cloud is scored."""
+
+    field: gpe.Field
+    model: ForwardModel
+    random: np.random.Generator
+    x0_um: float
+    reach: float
+
+    @cached_property
+    def image(self) -> np.ndarray:
+        return self.model.sample(self.field.density.double(), self.random).numpy()
+
+    @cached_property
+    def psi(self) -> np.ndarray:
+        assert self.model.axes is not None
+        return self.field.at(*self.model.axes).numpy()
+
+    @cached_property
+    def vortices(self) -> pa.Table:
+        """From the fine grid, since the pixels may not resolve them."""
+        found, (corner, pixel) = find_vortices(self.field.psi.numpy()), self._pixels
+        places = (places_of(found) - corner) / pixel
+        return vortex_table(places.real, places.imag, found["charge"])
+
+    def inside(self, places: np.ndarray) -> np.ndarray:
+        (corner, pixel), step_x0 = self._pixels, self.field.step / self.x0_um
+        return in_cloud(corner + pixel * places, self.field.density.numpy(), step_x0, 0.35)
+
+    @property
+    def _pixels(self) -> tuple[complex, float]:
+        """The first pixel's place on the fine grid, and their spacing there."""
+        assert self.model.axes is not None
+        first, second = ((self.model.axes[0][:2] - self.field.x[0]) / self.field.step).tolist()
+        return complex(first, first), second - first
+
+
 def _attempt(
     config: PlanConfig, gas: str, fields: list[gpe.Field], optics: Optics, signal: int
 ) -> Outcome:
-    """Counts within the bulk of the cloud, and the median fidelity, of method "auto"."""
+    """The pooled counts and the median fidelity of method "auto"."""
     assert optics.pixel_um is not None
     noise = Noise(True, signal * config.photons * (optics.pixel_um / config.pixel_um) ** 2)
     experiment = replace(config.experiment, optics=optics, noise=noise)
     pixel_x0, psf_x0 = optics.pixel_um / config.x0_um, _blur_um(optics, config) / config.x0_um
+    # A place is right within a pixel, or within a core's radius if that is more.
+    reach = max(1, 1 / math.sqrt(2 * config.mu) / pixel_x0)
     counts, figures, random = VortexCounts(), [], np.random.default_rng([config.seed, 1])
     for field in fields:
         # More atoms are imaged at the same optical density, so only their noise changes.
         model = replace(ForwardModel.of(experiment, field), counted=signal**-0.5)
-        assert model.axes is not None
-        image = model.sample(field.density.double(), random).numpy()
-        result = reconstruct(image, pixel_x0=pixel_x0, psf_x0=psf_x0, binned=True, seed=config.seed)
-        step, corner = field.step / config.x0_um, float(model.axes[0][0] - field.x[0]) / field.step
-        found, truth = (
-            in_cloud(vortices, field.density.numpy(), step, 0.35)
-            for vortices in (
-                _scaled(result.vortices, pixel_x0 / step, corner),
-                find_vortices(field.psi.numpy()),
-            )
-        )
-        # A place is right within a pixel, or within a core's radius if that is more.
-        unit = step / max(pixel_x0, 1 / math.sqrt(2 * config.mu))
-        counts += count_vortices(_scaled(found, unit), _scaled(truth, unit))
-        figures.append(
-            (
-                signal * config.atoms * float(model.imaged_fraction),
-                float(model.optical_density(field.density).max()),
-                fidelity(result.psi, field.at(*model.axes).numpy()),
-            )
-        )
+        scene = _LabScene(field, model, random, config.x0_um, reach)
+        trial = Trial.of(scene, pixel_x0=pixel_x0, psf_x0=psf_x0, binned=True, seed=config.seed)
+        counts += trial.counts
+        imaged = signal * config.atoms * float(model.imaged_fraction)
+        figures.append((imaged, float(model.optical_density(field.density).max()), trial.fidelity))
     atoms, depth, overlap = np.median(figures, axis=0).tolist()
     return Outcome(gas, optics, signal, atoms, depth, counts, overlap)
-
-
-def _scaled(vortices: pa.Table, factor: float, shift: float = 0.0) -> pa.Table:
-    x, y, charge = (vortices[name].to_numpy() for name in ("x", "y", "charge"))
-    return vortex_table(factor * x + shift, factor * y + shift, charge)

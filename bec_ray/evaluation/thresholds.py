@@ -7,9 +7,7 @@ import numpy as np
 
 from bec_ray.core.datasets import read_dataset
 from bec_ray.core.errors import InputError, check_integer
-from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe import snapshots
-from bec_ray.phase.benchmark import PIXEL_X0, Case
 from bec_ray.phase.networks.config import Thresholds
 from bec_ray.phase.networks.cores import find_cores
 from bec_ray.phase.networks.inspection import look
@@ -17,7 +15,8 @@ from bec_ray.phase.networks.model import Model
 from bec_ray.phase.networks.samples import split_rows
 from bec_ray.phase.networks.sight import Sight
 from bec_ray.phase.observation import Observation, UnexplainedError
-from bec_ray.phase.scores import VortexCounts
+from bec_ray.scenes.scores import VortexCounts
+from bec_ray.scenes.thermal import ThermalScene
 from bec_ray.training.task import Arrays
 
 CANDIDATES = {"vortex": (0.2, 0.3, 0.4, 0.5, 0.6, 0.7), "border": (0.1, 0.15, 0.2, 0.3, 0.4, 0.5)}
@@ -25,7 +24,7 @@ CANDIDATES = {"vortex": (0.2, 0.3, 0.4, 0.5, 0.6, 0.7), "border": (0.1, 0.15, 0.
 
 @dataclass(frozen=True)
 class Example:
-    case: Case
+    scene: ThermalScene
     sight: Sight
     maps: Arrays
 
@@ -38,14 +37,14 @@ def validation_examples(model: Model, dataset: str | Path, images: int) -> list[
     rows = rows.take(np.arange(count) * len(rows) // count)
     examples = []
     for snapshot, rho_0 in zip(snapshots.from_table(rows), rows["rho_0"].to_pylist(), strict=True):
-        case = Case(snapshot, rho_0 * config["background"])
+        scene = ThermalScene(snapshot, rho_0 * config["background"])
         try:
-            sight = look(Observation(case.image, Camera(PIXEL_X0)), model).sight
+            sight = look(Observation(scene.image, scene.camera), model).sight
         except UnexplainedError:
             continue
         maps = model.predict(sight.window)
         needed = {name: maps[name] for name in ("vortex", "border", "magnitude")}
-        examples.append(Example(replace(case), sight, needed))  # without its cached images
+        examples.append(Example(replace(scene), sight, needed))  # without its cached images
     if not examples:
         raise InputError(f"No cloud of {dataset} is familiar to the model. Give its training data.")
     return examples
@@ -64,7 +63,7 @@ def score_threshold(examples: list[Example], name: str, value: float) -> float:
             found = sight.vortices(x, y, np.zeros_like(x), sure)
         else:
             found = sight.decode(maps, thresholds, "watershed", seed=0)[1]
-        counts += replace(example.case).count(found)
+        counts += replace(example.scene).count(found)
     if name == "vortex":
         return 2 * counts.matched / max(counts.true + counts.found, 1)
     return counts.right_charges / max(counts.matched, 1)

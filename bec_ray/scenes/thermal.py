@@ -1,17 +1,16 @@
-"""The benchmark: images made from simulated snapshots, and the truth that they hide."""
+"""The benchmark of thermal gases: images of simulated snapshots, and the truth that they hide."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
+from bec_ray.core.vortices import phase_gradient
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.exposure import Exposure, photograph
 from bec_ray.pgpe import Snapshot, render, render_slopes
 from bec_ray.pgpe.basis import pixel_axes
-from bec_ray.phase.scores import VortexCounts, count_vortices
-from bec_ray.phase.vortices import find_vortices, phase_gradient
+from bec_ray.scenes.scene import Scene
 
 SHAPE = (256, 256)
 PIXEL_X0 = 24 / 256
@@ -39,7 +38,7 @@ def central_density(modes: np.ndarray) -> float:
 
 
 @dataclass(frozen=True)
-class Case:
+class ThermalScene(Scene):
     """One snapshot on the benchmark's grid. Give its ensemble's ρ₀ to add a background.
 
     `exposure` adds noise, in units of ρ₀, and `psf_x0` a blur. With `background` off, ρ₀ only
@@ -52,6 +51,10 @@ class Case:
     psf_x0: float = 0.0
     background: bool = True
 
+    @property
+    def camera(self) -> Camera:
+        return Camera(PIXEL_X0, self.psf_x0)
+
     @cached_property
     def psi(self) -> np.ndarray:
         return render(self.snapshot.modes.astype(complex), SHAPE, PIXEL_X0)
@@ -63,7 +66,7 @@ class Case:
         level = random.uniform(*BACKGROUND_RANGE) * self.background
         if self.exposure is None and not self.psf_x0:
             return abs(self.psi) ** 2 + self.rho_0 * level
-        axes, camera = pixel_axes(SHAPE, PIXEL_X0), Camera(PIXEL_X0, self.psf_x0)
+        axes, camera = pixel_axes(SHAPE, PIXEL_X0), self.camera
         exposure = replace(self.exposure or Exposure(), background=level)
         return photograph(abs(self.psi) ** 2, axes[0], axes, camera, exposure, self.rho_0, random)
 
@@ -76,20 +79,15 @@ class Case:
         slopes = render_slopes(self.snapshot.modes.astype(complex), SHAPE, PIXEL_X0)
         return phase_gradient(self.psi, slopes)
 
-    def count(self, vortices: pa.Table) -> VortexCounts:
-        """Compare a method's vortices with the true ones, within the mask."""
-        truth = find_vortices(self.psi)
-        return count_vortices(self._within_mask(vortices), self._within_mask(truth))
-
-    def _within_mask(self, vortices: pa.Table) -> pa.Table:
-        x, y = (vortices[axis].to_numpy() - (SHAPE[0] - 1) / 2 for axis in "xy")
-        return vortices.filter(np.hypot(x, y) * PIXEL_X0 <= mask_radius(self.snapshot.energy))
+    def inside(self, places: np.ndarray) -> np.ndarray:
+        middle = (SHAPE[0] - 1) / 2 * (1 + 1j)
+        return abs(places - middle) * PIXEL_X0 <= mask_radius(self.snapshot.energy)
 
 
-def make_cases(snapshots: list[Snapshot], *, background: bool) -> list[Case]:
-    """A case for each snapshot, with ρ₀ taken from those of the same energy."""
+def thermal_scenes(snapshots: list[Snapshot], *, background: bool) -> list[ThermalScene]:
+    """A scene for each snapshot, with ρ₀ taken from those of the same energy."""
     ensembles: dict[float, list[np.ndarray]] = {}
     for snapshot in snapshots:
         ensembles.setdefault(snapshot.energy, []).append(snapshot.modes)
     rho_0 = {energy: central_density(np.stack(modes)) for energy, modes in ensembles.items()}
-    return [Case(snapshot, rho_0[snapshot.energy] * background) for snapshot in snapshots]
+    return [ThermalScene(snapshot, rho_0[snapshot.energy] * background) for snapshot in snapshots]

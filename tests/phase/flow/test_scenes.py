@@ -3,7 +3,8 @@
 import numpy as np
 
 from bec_ray.imaging.camera import Camera
-from bec_ray.phase.flow.cases import ColdCase, relative_hits
+from bec_ray.scenes.cold import ColdScene
+from bec_ray.scenes.scores import relative_hits
 
 
 def test_a_rotating_ground_state_has_like_vortices_that_turn_at_omega(lattices):
@@ -11,8 +12,8 @@ def test_a_rotating_ground_state_has_like_vortices_that_turn_at_omega(lattices):
     assert state.aspect == 1
     places = []
     for moment in (state, state.later(0.3)):
-        case = ColdCase(moment, Camera(0.05))
-        found = case.vortices.filter(case.scored(case.vortices))
+        case = ColdScene(moment, Camera(0.05))
+        found = case.scored(case.vortices)
         assert set(found["charge"].to_pylist()) == {np.sign(state.omega)}
         x, y = (
             axis[0] + 0.05 * found[n].to_numpy() for axis, n in zip(case.axes, "xy", strict=True)

@@ -1,0 +1,1 @@
+"""How well the methods do on scenes: benchmarks, the networks' thresholds, and the planner."""
