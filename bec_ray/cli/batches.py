@@ -3,12 +3,15 @@
 import signal
 from collections import Counter
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any, Self
 
 from bec_ray.cli.progress import complain, progress_bar, say
 from bec_ray.core.progress import Progress
+from bec_ray.files.paths import Paths
 from bec_ray.files.runner import Listener, Outcome
+from bec_ray.imaging.lab import Lab
 
 _MOST_LINES = 20  # a larger batch prints only its failures
 
@@ -59,3 +62,16 @@ class Printer(Listener, ExitStack):
     @property
     def totals(self) -> Counter[str]:
         return Counter(self._verdicts.values())
+
+
+def run_fringes(inputs: Paths, lab: Lab, out: Path, *, origin: str | float, **flags: Any) -> int:
+    """Print what `sine_gordon.fit_files` does, and return the exit status."""
+    from bec_ray.sine_gordon.batch import fit_files
+
+    with suppress(ValueError):
+        origin = float(origin)
+    with Printer("Fitting") as printer:
+        fitted = fit_files(inputs, out, lab, origin=origin, listener=printer, **flags)
+    if skipped := printer.totals["failed"] + len(fitted.failures if fitted else ()):
+        complain([f"files skipped: {skipped}."])
+    return 2 if skipped else 0

@@ -3,7 +3,7 @@
 The watcher's own process needs only this, and starts at once because it imports no numpy.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -11,6 +11,7 @@ from typing import BinaryIO
 from bec_ray.core.formats import MANIFEST
 
 File = str | Path | BinaryIO
+Paths = str | Path | Iterable[str | Path]
 Stamp = tuple[int, int]  # a file's size, and when it was written
 HIDDEN = (".", "~$")
 _SIGNS_OF_OUTPUT = (MANIFEST, "vortices.csv", "fits.png", "states.csv", "latent.png")
@@ -21,6 +22,10 @@ SUFFIXES = (
     *(".sif", ".spe", ".ibw", ".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf", ".parquet", ".json"),
     *(".csv", ".tsv", ".asc", ".dat", ".txt", ".fits.gz", ".fit.gz", ".fts.gz"),
 )
+
+
+def as_paths(given: Paths) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | Path) else list(map(Path, given))
 
 
 def is_shot_file(name: str) -> bool:

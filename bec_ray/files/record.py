@@ -231,6 +231,8 @@ class Record:
     def plan(self, sources: Sequence[Source], watched: bool) -> list[Task]:
         """A task for each source, with names that differ from each other and from all in use."""
         taken = {name.casefold() for name in (*self.shots, *self.reserved)}
+        # So that a file of the same kind as its namesake is told from it by its folder.
+        taken.update(f"{n}-{k.file.rpartition('.')[2]}".casefold() for n, k in self.shots.items())
         earlier = [self._from(map(str, s.paths), s.index, s.name) for s in sources]
         new = [source for source, found in zip(sources, earlier, strict=True) if not found]
         names = unique_names(new, taken)

@@ -13,7 +13,7 @@ from bec_ray.core.errors import InputError, check_integer
 from bec_ray.core.staging import refuse_existing, staged_file
 from bec_ray.core.tables import printable
 from bec_ray.files.folders import Source
-from bec_ray.files.paths import stamp_of
+from bec_ray.files.paths import Paths, as_paths, stamp_of
 from bec_ray.files.pool import in_processes
 from bec_ray.files.readers import Shot
 from bec_ray.files.record import REMEDY, Action, ConflictError, Known
@@ -29,7 +29,7 @@ from bec_ray.scenes.thermal import PIXEL_X0, ThermalScene
 
 
 def reconstruct_files(
-    inputs: str | Path | Sequence[str | Path],
+    inputs: Paths,
     out: str | Path,
     lab: Lab | str | Path | None = None,
     *,
@@ -57,7 +57,7 @@ def reconstruct_files(
         listener: hears of each shot as it ends, in place of the log.
         options: keys of `Lab`, which override it, and `method`, `model`, `colouring` and `seed`.
     """
-    paths = [Path(inputs)] if isinstance(inputs, str | Path) else list(map(Path, inputs))
+    paths = as_paths(inputs)
     own = {f.name for f in fields(ReconstructionConfig)} - {f.name for f in fields(Lab)}
     settings = {key: options.pop(key) for key in own & options.keys()}
     if settings.get("model"):  # a cluster's workers have another working folder

@@ -1,3 +1,4 @@
+from .batch import fit_files as fit_files
 from .coupling import estimate_q as estimate_q
 from .coupling import q_from_coherence as q_from_coherence
 from .dataset import PhaseSet as PhaseSet

@@ -113,6 +113,7 @@ def test_a_shot_is_the_same_whatever_else_is_in_the_command(runs, flags):
         Path(line["folder"]).name: image for line, image in zip(lines(), images(), strict=True)
     }
     assert len(lines()) == 2 and all((found[f"d{n}"] == IMAGES[n]).all() for n in range(2))
+    assert "d1-shot.npz" in [line["result"] for line in lines()] or runs[0] == "d1"
 
 
 def test_shots_that_were_moved_or_renamed_keep_their_lines():
@@ -270,5 +271,15 @@ def test_a_watch_of_fringes_keeps_every_picture_of_a_reused_name(monkeypatch):
             write("d0/latest.npy", picture)
         sheet = Path("out/phases.csv")
         until(lambda: sheet.exists() and sheet.read_text().count("latest.npy") == 3)
+    expected = sg.fit_fringes(pictures, 2.0).phase
+    np.testing.assert_allclose(sg.read_phases("out/phases").phase, expected, atol=1e-5)
+
+
+def test_python_fits_a_folder_of_fringes_and_logs_what_it_leaves_out(caplog):
+    pictures = sg.render_fringes(sg.sample(3, shots=3), pixel_um=2.0, psf_um=3.0)
+    for number, picture in enumerate([*pictures, pictures[0, 1:]]):
+        np.save(f"d0/hold_{number}ms.npy", picture)
+    fitted = sg.fit_files("d0", "out", pixel_um=2.0, psf_um=3.0)
+    assert fitted.sheet()["hold_ms"].to_pylist() == [0, 1, 2] and "hold_3ms.npy" in caplog.text
     expected = sg.fit_fringes(pictures, 2.0).phase
     np.testing.assert_allclose(sg.read_phases("out/phases").phase, expected, atol=1e-5)

@@ -25,7 +25,7 @@ def fringes(
 
     Each row of a picture is one position along the gas, and crosses the fringes.
     """
-    from bec_ray.cli.fringe_runs import run_fringes
+    from bec_ray.cli.batches import run_fringes
 
     lab = Lab.of(config, **keys)
     if lab.numerical_aperture:

@@ -47,7 +47,7 @@ def scan(
     import numpy as np
     import pyarrow as pa
 
-    from bec_ray.cli.fringe_runs import run_fringes
+    from bec_ray.cli.batches import run_fringes
     from bec_ray.core.datasets import is_dataset
     from bec_ray.core.staging import staged_together
     from bec_ray.core.tables import columns_of, write_csv

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from bec_ray.core.errors import InputError
-from bec_ray.files.formats.contents import Contents, Limits
+from bec_ray.files.formats.contents import Contents, Limits, Reading
 from bec_ray.files.paths import File
 
 # How each begins. Its reader is imported when it is needed, since its library is slow to load.
@@ -20,8 +20,8 @@ _FORMATS = (
     (rb"BM.{4}\0{4}", "BMP", "pictures.read_bmp"),
     (rb"\xff\xd8\xff", "JPEG", "pictures.read_jpeg"),
     (rb"Andor Technology Multi-Channel File\n", "Andor", "cameras.read_sif"),
-    (rb"\x93NUMPY", ".npy", "numpy_files.read_npy"),
-    (rb"PK(\x03\x04|\x05\x06)", ".npz", "numpy_files.read_npz"),
+    (rb"\x93NUMPY", ".npy", "arrays.read_npy"),
+    (rb"PK(\x03\x04|\x05\x06)", ".npz", "arrays.read_npz"),
     (rb"MATLAB 5.0 MAT-file", "MATLAB", "matlab.read_v5"),
     (rb"MATLAB 7.3 MAT-file", "MATLAB", "matlab.read_v73"),
     (rb"\x89HDF", "HDF5", "hdf5.read_hdf5"),
@@ -29,7 +29,7 @@ _FORMATS = (
     (rb".{2996}\x67\x45\x23\x01|(?=.*\0\0).{4098}UU", "Princeton", "cameras.read_spe"),
     (rb"[\x05\x07]\0|\0[\x05\x07]", "Igor", "cameras.read_ibw"),
     # A camera's text file may begin with a [Section], which is not JSON.
-    (rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*([-\d\[\]]|null|NaN))', "JSON", "json_arrays.read_json"),
+    (rb'(\xef\xbb\xbf)?\s*(\{\s*["}]|\[\s*([-\d\[\]]|null|NaN))', "JSON", "arrays.read_json"),
     (rb"", "text", "text.read_text"),
 )
 
@@ -58,7 +58,7 @@ def open_file(
             kind, reader = next(f[1:] for f in _FORMATS if re.match(f[0], head, re.DOTALL))
             module, function = reader.split(".")
             read = getattr(import_module(f"{__name__}.{module}"), function)
-            yield stack.enter_context(read(stream, limits=limits, labels=labels, decimal=decimal))
+            yield read(stream, Reading(limits, labels, decimal, stack))
     except InputError as error:
         raise type(error)(f"{name_of(file)}: {error}") from None
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:

@@ -2,15 +2,13 @@
 
 import re
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from xml.etree import ElementTree
 
 import numpy as np
 
-from bec_ray.files.formats.contents import Contents, Limits, Stored, parse_value, read_values
+from bec_ray.files.formats.contents import Contents, Reading, Stored, parse_value, read_values
 
 _SIF_VALUES = ("ExposureTime", "ExperimentTime", "DetectorTemperature", "GainDAC")
 _SPE_HEADER = 4100
@@ -31,18 +29,16 @@ class _Ending:
         return data
 
 
-@contextmanager
-def read_sif(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
+def read_sif(stream: BinaryIO, how: Reading) -> Contents:
     from sif_parser._sif_open import _open  # the public functions need a file on disk
 
     _tiles, (columns, rows), frames, about = _open(_Ending(stream))
     shape = frames, rows, columns
     load = partial(read_values, stream, about["offset"], "<f4", shape)
-    yield Contents([Stored("", shape, load)], {name: about[name] for name in _SIF_VALUES})
+    return Contents([Stored("", shape, load)], {name: about[name] for name in _SIF_VALUES})
 
 
-@contextmanager
-def read_spe(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
+def read_spe(stream: BinaryIO, how: Reading) -> Contents:
     """Versions 2 and 3. In 3, a footer says where each frame's regions and time stamps lie."""
     header = stream.read(_SPE_HEADER)
     places = ("H", 42), ("H", 656), ("h", 108), ("i", 1446), ("f", 1992), ("Q", 678)
@@ -68,20 +64,19 @@ def read_spe(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
         shape = frames, rows, columns
         contents.arrays.append(Stored(f"region{number}", shape, partial(load, start, shape[1:])))
         start += size
-    yield contents
+    return contents
 
 
-@contextmanager
-def read_ibw(stream: BinaryIO, *, limits: Limits, **_: Any) -> Iterator[Contents]:
+def read_ibw(stream: BinaryIO, how: Reading) -> Contents:
     """Igor shows a wave's first dimension as x, so its axes are reversed. Its note gives values."""
     from igor2 import binarywave
 
     header = stream.read(148)
     stream.seek(0)
     sides = struct.unpack_from("<4i" if header[0] else ">4i", header, 132)
-    limits.check([side for side in sides[::-1] if side])
+    how.limits.check([side for side in sides[::-1] if side])
     wave, contents = binarywave.load(stream)["wave"], Contents()
     contents.add(wave["wave_header"]["bname"].decode(errors="replace"), wave["wData"].T)
     pairs = re.findall(r"([^\r\n;:=]+)[:=]([^\r\n;]+)", wave["note"].decode(errors="replace"))
     contents.variables |= {name.strip(): parse_value(value.strip()) for name, value in pairs}
-    yield contents
+    return contents

@@ -5,7 +5,7 @@ import io
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO
 
@@ -45,6 +45,16 @@ class Limits:
             raise LimitError(
                 f"it holds {values:,} values, and the limit is {self.values:,}. Split it."
             )
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What every format's reader is given beside the stream. See `open_file`."""
+
+    limits: Limits
+    labels: str | None
+    decimal: str | None
+    stack: ExitStack  # for whatever must stay open while arrays may still be loaded
 
 
 @dataclass(frozen=True)

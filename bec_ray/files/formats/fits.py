@@ -4,15 +4,14 @@ import gzip
 import io
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from functools import partial
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from astropy.io import fits
 
 from bec_ray.core.errors import InputError
-from bec_ray.files.formats.contents import Contents, Limits, Stored
+from bec_ray.files.formats.contents import Contents, Reading, Stored
 
 _STRUCTURE = re.compile(
     r"|SIMPLE|XTENSION|BITPIX|NAXIS\d*|EXTEND|EXTNAME|[PG]COUNT|BZERO|BSCALE|BLANK|COMMENT|HISTORY"
@@ -20,8 +19,7 @@ _STRUCTURE = re.compile(
 )
 
 
-@contextmanager
-def read_gzipped(stream: BinaryIO, *, limits: Limits, **_: Any) -> Iterator[Contents]:
+def read_gzipped(stream: BinaryIO, how: Reading) -> Contents:
     with gzip.GzipFile(fileobj=stream, mode="rb") as inner:
         if inner.read(7) != b"SIMPLE ":
             raise InputError("it is compressed, and not FITS. Unpack it.")
@@ -31,32 +29,30 @@ def read_gzipped(stream: BinaryIO, *, limits: Limits, **_: Any) -> Iterator[Cont
             while inner.peek(1):
                 header = fits.Header.fromfile(inner)
                 shape = [header[f"NAXIS{axis}"] for axis in range(header["NAXIS"], 0, -1)]
-                limits.check(shape)
+                how.limits.check(shape)
                 inner.seek(header.data_size_padded, 1)
         inner.seek(0)
-        whole = io.BytesIO(inner.read(8 * limits.values + 2**24))
-    with read_fits(whole) as contents:
-        yield contents
+        whole = io.BytesIO(inner.read(8 * how.limits.values + 2**24))
+    return read_fits(whole, how)
 
 
-@contextmanager
-def read_fits(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
+def read_fits(stream: BinaryIO, how: Reading) -> Contents:
     contents = Contents()
-    with warnings.catch_warnings(), ExitStack() as stack:
-        # Cameras' headers often break the standard. A file that was cut short is another matter.
-        warnings.simplefilter("ignore")
-        warnings.filterwarnings("error", "File may have been truncated|Error validating header")
-        units = fits.open(stream, memmap=False)
-        stack.callback(units.close, closed=False)  # the stream is the caller's
-        for number, unit in enumerate(units):
-            if not unit.is_image:
-                continue
-            for card in unit.header.cards:
-                with suppress(fits.VerifyError):
-                    if not _STRUCTURE.fullmatch(card.keyword):
-                        contents.add_variables([(card.keyword, card.value)])
-            if unit.shape:
-                unique = unit.name and [other.name for other in units].count(unit.name) == 1
-                name = unit.name if unique else str(number)
-                contents.arrays.append(Stored(name, unit.shape, partial(getattr, unit, "data")))
-        yield contents
+    how.stack.enter_context(warnings.catch_warnings())
+    # Cameras' headers often break the standard. A file that was cut short is another matter.
+    warnings.simplefilter("ignore")
+    warnings.filterwarnings("error", "File may have been truncated|Error validating header")
+    units = fits.open(stream, memmap=False)
+    how.stack.callback(units.close, closed=False)  # the stream is the caller's
+    for number, unit in enumerate(units):
+        if not unit.is_image:
+            continue
+        for card in unit.header.cards:
+            with suppress(fits.VerifyError):
+                if not _STRUCTURE.fullmatch(card.keyword):
+                    contents.add_variables([(card.keyword, card.value)])
+        if unit.shape:
+            unique = unit.name and [other.name for other in units].count(unit.name) == 1
+            name = unit.name if unique else str(number)
+            contents.arrays.append(Stored(name, unit.shape, partial(getattr, unit, "data")))
+    return contents

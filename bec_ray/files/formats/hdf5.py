@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -11,39 +10,37 @@ import h5py
 import hdf5plugin  # noqa: F401  (which gives HDF5 the filters Blosc, LZ4, Zstandard and others)
 import numpy as np
 
-from bec_ray.files.formats.contents import Contents, Stored
+from bec_ray.files.formats.contents import Contents, Reading, Stored
 
 _NDSCAN_AXES = re.compile(r"datasets/ndscan\.(.*\.)?axes")
 
 
-@contextmanager
-def read_hdf5(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
-    contents = Contents()
-    with h5py.File(stream, "r") as file:
-        items = dict(members(file))
-        for group in (file, items.get("globals", file)):
-            for name in group.attrs:
-                with suppress(OSError, TypeError):  # a type that h5py cannot convert
-                    contents.add_variables([(name, group.attrs[name])])
-        contents.failed += [""] * bool(np.any(file.attrs.get("failed_shot", False)))
-        # A labscript shot also holds every device's instructions and traces.
-        labscript = "globals" in items and any(name.startswith("images/") for name in items)
-        for name, item in items.items():
-            if _NDSCAN_AXES.fullmatch(name):
-                contents.aliases |= _scanned_parameters(name, item)
-            if labscript and not name.startswith("images/"):
-                continue
-            if np.any(item.attrs.get("failed_shot", False)):
-                contents.failed.append(name)
-            if isinstance(item, h5py.Dataset) and not item.size:
-                contents.add(name, np.empty(0))
-            elif not is_array(item):
-                continue
-            elif item.size == 1:
-                contents.add(name, item[()])
-            else:
-                contents.arrays.append(Stored(name, item.shape, partial(np.asarray, item)))
-        yield contents
+def read_hdf5(stream: BinaryIO, how: Reading) -> Contents:
+    contents, file = Contents(), how.stack.enter_context(h5py.File(stream, "r"))
+    items = dict(members(file))
+    for group in (file, items.get("globals", file)):
+        for name in group.attrs:
+            with suppress(OSError, TypeError):  # a type that h5py cannot convert
+                contents.add_variables([(name, group.attrs[name])])
+    contents.failed += [""] * bool(np.any(file.attrs.get("failed_shot", False)))
+    # A labscript shot also holds every device's instructions and traces.
+    labscript = "globals" in items and any(name.startswith("images/") for name in items)
+    for name, item in items.items():
+        if _NDSCAN_AXES.fullmatch(name):
+            contents.aliases |= _scanned_parameters(name, item)
+        if labscript and not name.startswith("images/"):
+            continue
+        if np.any(item.attrs.get("failed_shot", False)):
+            contents.failed.append(name)
+        if isinstance(item, h5py.Dataset) and not item.size:
+            contents.add(name, np.empty(0))
+        elif not is_array(item):
+            continue
+        elif item.size == 1:
+            contents.add(name, item[()])
+        else:
+            contents.arrays.append(Stored(name, item.shape, partial(np.asarray, item)))
+    return contents
 
 
 def _scanned_parameters(name: str, axes: h5py.Dataset) -> dict[str, str]:

@@ -8,8 +8,6 @@ import math
 import struct
 import warnings
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO
@@ -18,15 +16,14 @@ import numpy as np
 import scipy.io
 from scipy.io.matlab import MatlabFunction, MatlabOpaque
 
-from bec_ray.files.formats.contents import Contents, Limits, Stored
+from bec_ray.files.formats.contents import Contents, Limits, Reading, Stored
 
 _NUMERIC = ("double", "single", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)))
 _MATRIX, _COMPRESSED = 14, 15  # kinds of element
 _NUMERIC_CLASSES, _OBJECT = range(6, 16), 17  # classes of array
 
 
-@contextmanager
-def read_v5(stream: BinaryIO, *, limits: Limits, **_: Any) -> Iterator[Contents]:
+def read_v5(stream: BinaryIO, how: Reading) -> Contents:
     """Versions 5 to 7."""
 
     def load(name: str) -> np.ndarray:
@@ -41,12 +38,12 @@ def read_v5(stream: BinaryIO, *, limits: Limits, **_: Any) -> Iterator[Contents]
         elif kind == "logical":
             contents.masks.append(stored)
         elif kind in (*_NUMERIC, "char", "cell", "struct"):
-            limits.check_count(size // 8)
-            if size > min(limits.values, limits.pixels, limits.shots):
-                _check_members(stream, at, limits)
+            how.limits.check_count(size // 8)
+            if size > min(how.limits.values, how.limits.pixels, how.limits.shots):
+                _check_members(stream, at, how.limits)
             _flatten(contents, name, load(name))
     contents.arrays = [replace(stored, matlab=True) for stored in contents.arrays]
-    yield contents
+    return contents
 
 
 def _variables(stream: BinaryIO) -> list[tuple[str, tuple[int, ...], str, int, int]]:
@@ -132,8 +129,7 @@ def _flatten(contents: Contents, name: str, value: np.ndarray) -> None:
             _flatten(contents, element, item)
 
 
-@contextmanager
-def read_v73(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
+def read_v73(stream: BinaryIO, how: Reading) -> Contents:
     """Version 7.3, which is HDF5 with the axes reversed."""
     import h5py
 
@@ -155,9 +151,8 @@ def read_v73(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
         elif is_array(item) and kind in _NUMERIC:
             contents.arrays.append(Stored(name, item.shape[::-1], lambda: item[()].T, matlab=True))
 
-    contents = Contents()
-    with h5py.File(stream, "r") as file:
-        for name, item in members(file):
-            if not name.startswith("#"):
-                add(name, item)
-        yield contents
+    contents, file = Contents(), how.stack.enter_context(h5py.File(stream, "r"))
+    for name, item in members(file):
+        if not name.startswith("#"):
+            add(name, item)
+    return contents

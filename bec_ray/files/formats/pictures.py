@@ -11,14 +11,13 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from bec_ray.core.errors import InputError
-from bec_ray.files.formats.contents import Contents, Stored, read_values
+from bec_ray.files.formats.contents import Contents, Reading, Stored, read_values
 
 _ORIENTATION = 274  # the tag, in TIFF and in Exif
 _PGM = re.compile(rb"P([25])" + rb"(?:\s|#[^\n]*\n)+(\d+)" * 3 + rb"\s")
 
 
-@contextmanager
-def read_png(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
+def read_png(stream: BinaryIO, how: Reading) -> Contents:
     import imagecodecs
 
     columns, rows, depth, kind = struct.unpack(">16xIIBB", stream.read(26))
@@ -35,7 +34,7 @@ def read_png(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
         bits = _png_chunk(data, b"sBIT")
         return _unstretched(picture, bits[0]) if bits and kind != 3 and depth >= 8 else picture
 
-    yield Contents([Stored("", (rows, columns, *channels), load, colour=bool(channels))])
+    return Contents([Stored("", (rows, columns, *channels), load, colour=bool(channels))])
 
 
 def _png_chunk(data: bytes, wanted: bytes) -> bytes:
@@ -59,8 +58,7 @@ def _unstretched(picture: np.ndarray, bits: int) -> np.ndarray:
     return counts if (abs(counts * (top / (2**bits - 1)) - picture) <= 1).all() else picture
 
 
-@contextmanager
-def read_pgm(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
+def read_pgm(stream: BinaryIO, how: Reading) -> Contents:
     """Picture libraries stretch the counts to full scale, by a factor that each file may choose."""
     if not (header := _PGM.match(stream.read(2**16))):
         raise EOFError("its header is incomplete")
@@ -72,22 +70,20 @@ def read_pgm(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
         stream.seek(header.end())
         return np.array(re.sub(rb"#.*", b"", stream.read()).split(), int).reshape(rows, columns)
 
-    yield Contents([Stored("", (rows, columns), load)])
+    return Contents([Stored("", (rows, columns), load)])
 
 
-@contextmanager
-def read_bmp(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
+def read_bmp(stream: BinaryIO, how: Reading) -> Contents:
     from PIL.BmpImagePlugin import BmpImageFile
 
-    yield Contents([_of_pillow(BmpImageFile(stream))])
+    return Contents([_of_pillow(BmpImageFile(stream))])
 
 
-@contextmanager
-def read_jpeg(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
+def read_jpeg(stream: BinaryIO, how: Reading) -> Contents:
     from PIL.JpegImagePlugin import JpegImageFile
 
     note = "JPEG is lossy, and its blocks can hide or imitate cores. Save TIFF or PNG if you can."
-    yield Contents([_of_pillow(JpegImageFile(stream))], notes=[note])
+    return Contents([_of_pillow(JpegImageFile(stream))], notes=[note])
 
 
 def _of_pillow(picture: Any) -> Stored:
@@ -113,21 +109,20 @@ def _upright(stored: Stored, orientation: int, row_axis: int) -> Stored:
     return Stored(stored.name, tuple(shape), load, stored.colour)
 
 
-@contextmanager
-def read_tiff(stream: BinaryIO, **_: Any) -> Iterator[Contents]:
+def read_tiff(stream: BinaryIO, how: Reading) -> Contents:
     import tifffile
 
-    with _lost_pages_raise(), tifffile.TiffFile(stream, _multifile=False) as tiff:
-        series, last = tiff.series, tiff.pages[-1]
-        if max(map(add, last.dataoffsets, last.databytecounts, strict=True)) > tiff.filehandle.size:
-            raise EOFError("its end is missing")
-        parts = [_of_series(str(n), part, tiff.is_imagej) for n, part in enumerate(series)]
-        # A program that appends its frames one by one makes a series of each.
-        if len(parts) > 1 and len({part.shape for part in parts}) == 1:
-            shape, colour = (len(parts), *parts[0].shape), parts[0].colour
-            yield Contents([Stored("", shape, lambda: np.stack([p.load() for p in parts]), colour)])
-        else:
-            yield Contents(parts)
+    how.stack.enter_context(_lost_pages_raise())
+    tiff = how.stack.enter_context(tifffile.TiffFile(stream, _multifile=False))
+    series, last = tiff.series, tiff.pages[-1]
+    if max(map(add, last.dataoffsets, last.databytecounts, strict=True)) > tiff.filehandle.size:
+        raise EOFError("its end is missing")
+    parts = [_of_series(str(n), part, tiff.is_imagej) for n, part in enumerate(series)]
+    # A program that appends its frames one by one makes a series of each.
+    if len(parts) > 1 and len({part.shape for part in parts}) == 1:
+        shape, colour = (len(parts), *parts[0].shape), parts[0].colour
+        return Contents([Stored("", shape, lambda: np.stack([p.load() for p in parts]), colour)])
+    return Contents(parts)
 
 
 def _of_series(name: str, series: Any, of_imagej: bool) -> Stored:

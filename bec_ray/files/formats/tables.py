@@ -2,11 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -15,32 +13,29 @@ import pyarrow.parquet as pq
 
 from bec_ray.core.datasets import from_list_column
 from bec_ray.core.errors import InputError
-from bec_ray.files.formats.contents import Contents, Limits, Stored
+from bec_ray.files.formats.contents import Contents, Reading, Stored
 
 _NUMBER = re.compile(r"[-+]?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
 _INDEX_NAMES = re.compile(r"|index|row|shot|unnamed: 0|__index_level_0__", re.IGNORECASE)
 _MANY = 16  # numbered columns, which are pixels however many others there are
 
 
-@contextmanager
-def read_parquet(
-    stream: BinaryIO, *, limits: Limits, labels: str | None, **_: Any
-) -> Iterator[Contents]:
+def read_parquet(stream: BinaryIO, how: Reading) -> Contents:
     """A column of lists is an array with a row for each list. Otherwise the columns are pixels."""
     file = pq.ParquetFile(stream)
     rows, counts = file.metadata.num_rows, defaultdict[int, int](int)
     for group in map(file.metadata.row_group, range(file.num_row_groups)):
         for number in range(group.num_columns):
             counts[number] += group.column(number).num_values
-    limits.check_count(sum(counts.values()))
-    limits.check((rows, max(counts.values(), default=0) // max(rows, 1)))
+    how.limits.check_count(sum(counts.values()))
+    how.limits.check((rows, max(counts.values(), default=0) // max(rows, 1)))
     nested = [field.name for field in file.schema_arrow if pa.types.is_nested(field.type)]
-    for stored in [] if nested else table_contents(file.schema_arrow.empty_table(), labels).arrays:
-        limits.check((rows, stored.shape[1]))
+    empty = file.schema_arrow.empty_table()
+    for stored in [] if nested else table_contents(empty, how.labels).arrays:
+        how.limits.check((rows, stored.shape[1]))
     table = file.read()
     if not nested:
-        yield table_contents(table, labels)
-        return
+        return table_contents(table, how.labels)
     contents = Contents(columns=_columns(table.drop_columns(nested)))
     for name in nested:
         if pa.types.is_struct(table[name].type) or pa.types.is_map(table[name].type):
@@ -50,7 +45,7 @@ def read_parquet(
             raise InputError(f"the lists in {name!r} differ in length. Crop them alike.")
         shape = len(table), lengths[0]
         contents.arrays.append(Stored(name, shape, partial(from_list_column, table[name])))
-    yield contents
+    return contents
 
 
 def table_contents(table: pa.Table, labels: str | None, *, named: bool = True) -> Contents:

@@ -5,7 +5,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import BinaryIO
@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from bec_ray.core.errors import InputError, LimitError
-from bec_ray.files.formats.contents import Contents, Limits, as_text
+from bec_ray.files.formats.contents import Contents, Reading, as_text
 from bec_ray.files.formats.numbers import MISSING, NUMBER, PLAIN, find_marks, without_thousands
 from bec_ray.files.formats.tables import is_text, starts_with_axis, table_contents
 
@@ -53,10 +53,7 @@ class _Dialect:
         return filled > words and (filled > 1 or width == 1) and 2 * len(cells) > width
 
 
-@contextmanager
-def read_text(
-    stream: BinaryIO, *, limits: Limits, labels: str | None, decimal: str | None
-) -> Iterator[Contents]:
+def read_text(stream: BinaryIO, how: Reading) -> Contents:
     start = stream.read(512)
     stream.seek(0)
     wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -69,22 +66,22 @@ def read_text(
         count = min(_SAMPLE, max(2 * _LONGEST_LINE // len(lengths), 2))
         sample = dict(islice(_lines(text), count))
         dialect, width = _choose_dialect(list(sample.values()))
-        dialect = replace(dialect, decimal=decimal)
+        dialect = replace(dialect, decimal=how.decimal)
         rows = int(lengths[width:].sum())  # shorter lines cannot be rows
         comments = dict(_lines(text, until=max(sample), comments=True))
         try:
-            limits.check((rows, width))
+            how.limits.check((rows, width))
         except LimitError:  # unless a title, a header and an index make the difference
             first = next((i for i, n in enumerate(sample) if dialect.is_row(sample[n], width)), 0)
             top = dict(islice(sample.items(), first + 10))
             shape = rows, width
             with suppress(InputError, IndexError):
-                height, columns = _parse(top, comments, dialect, width, labels).arrays[0].shape
+                height, columns = _parse(top, comments, dialect, width, how.labels).arrays[0].shape
                 above = [line for n, line in (top | comments).items() if n <= max(top)]
                 shape = rows + height - sum(len(line) >= width for line in above), columns
-            limits.check(shape)
+            how.limits.check(shape)
         lines = dict(_lines(text))
-    yield _parse(lines, comments, dialect, width, labels)
+    return _parse(lines, comments, dialect, width, how.labels)
 
 
 def _line_lengths(stream: BinaryIO) -> np.ndarray:
