@@ -24,6 +24,7 @@ LENGTH_UM, POINTS = 144.0, 256  # the grid ends at 11 rad/ms, where a mode holds
 Z = (torch.arange(POINTS) - (POINTS - 1) / 2) * LENGTH_UM / POINTS
 KINETIC = HBAR_OVER_M / 2 * (2 * math.pi * fft.fftfreq(POINTS, LENGTH_UM / POINTS)) ** 2
 STEP_MS, STEPS_PER_BATH, DAMPING = 0.08, 16, 0.008
+_HALF_STEP, _WHOLE_STEP = ((-1j * part * STEP_MS * KINETIC).exp() for part in (0.5, 1))
 PIXEL_UM, ROWS, COLUMNS, PICTURE_POINTS = 2.0, 35, 63, 96
 
 
@@ -131,42 +132,43 @@ def photograph(
 
 def _evolve(psi: Tensor, potential: Tensor, couplings: list[float], tunnelling: float) -> Tensor:
     """One Strang step without the bath for each value of g."""
-    half = (-0.5j * STEP_MS * KINETIC).exp()
-    whole, waves = half * half, fft.fft(psi) * half
+    waves, angles = fft.fft(psi).mul_(_HALF_STEP), STEP_MS * potential.numpy()
     for coupling in couplings:
         psi = fft.ifft(waves)
-        parts = torch.view_as_real(psi).numpy().reshape(len(psi), 2, -1)
-        _turn(
-            parts,
-            *(np.float32(STEP_MS * each) for each in (potential.numpy(), coupling, tunnelling)),
-        )
-        waves = fft.fft(psi).mul_(whole)
-    return fft.ifft(waves * half.conj())
+        _turn(psi.numpy(), angles, np.float32(STEP_MS * coupling), STEP_MS * tunnelling)
+        waves = fft.fft(psi).mul_(_WHOLE_STEP)
+    return fft.ifft(waves * _HALF_STEP.conj())
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
-def _turn(parts: np.ndarray, potential: np.ndarray, coupling: float, tunnelling: float) -> None:
-    """Half of the tunnelling, the local phase, and the other half, on real and imaginary parts."""
+def _turn(psi: np.ndarray, potential: np.ndarray, coupling: float, tunnelling: float) -> None:
+    """Half of the tunnelling, the local phase, and the other half."""
     sine = np.float32(math.sin(tunnelling / 2))
     cosine = np.float32(math.cos(tunnelling / 2))
-    for run in range(len(parts)):
-        first, second = parts[run, 0], parts[run, 1]
-        for z in range(len(potential)):
-            a, b, c, d = first[2 * z], first[2 * z + 1], second[2 * z], second[2 * z + 1]
-            a, d = _rotate(a, d, cosine, sine)
-            c, b = _rotate(c, b, cosine, sine)
+    parts = np.empty(4 * POINTS, np.float32)  # real and imaginary apart, so that the loop vectorises
+    for run in range(len(psi)):
+        first, second = psi[run, 0], psi[run, 1]
+        for z in range(POINTS):
+            parts[z], parts[z + POINTS] = first[z].real, first[z].imag
+            parts[z + 2 * POINTS], parts[z + 3 * POINTS] = second[z].real, second[z].imag
+        for z in range(POINTS):
+            a, d = _rotate(parts[z], parts[z + 3 * POINTS], cosine, sine)
+            c, b = _rotate(parts[z + 2 * POINTS], parts[z + POINTS], cosine, sine)
             a, b = _delay(a, b, potential[z] + coupling * (a * a + b * b))
             c, d = _delay(c, d, potential[z] + coupling * (c * c + d * d))
-            first[2 * z], second[2 * z + 1] = _rotate(a, d, cosine, sine)
-            second[2 * z], first[2 * z + 1] = _rotate(c, b, cosine, sine)
+            parts[z], parts[z + 3 * POINTS] = _rotate(a, d, cosine, sine)
+            parts[z + 2 * POINTS], parts[z + POINTS] = _rotate(c, b, cosine, sine)
+        for z in range(POINTS):
+            first[z] = complex(parts[z], parts[z + POINTS])
+            second[z] = complex(parts[z + 2 * POINTS], parts[z + 3 * POINTS])
 
 
-@njit(inline="always")
+@njit(inline="always", error_model="numpy")
 def _rotate(x: float, y: float, cosine: float, sine: float) -> tuple[float, float]:
     return cosine * x - sine * y, sine * x + cosine * y
 
 
-@njit(inline="always")
+@njit(inline="always", error_model="numpy")
 def _delay(x: float, y: float, angle: float) -> tuple[float, float]:
     """(x + iy) exp(−i angle), by a Padé form of modulus 1 that vectorises where a sine does not."""
     one, square = np.float32(1), angle * angle
