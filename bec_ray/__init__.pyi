@@ -9,8 +9,10 @@ from .files.readers import read_shot as read_shot
 from .imaging.lab import Lab as Lab
 from .inference.encode import Encoding as Encoding
 from .inference.encode import encode as encode
+from .inference.infer import Inference as Inference
 from .inference.infer import infer as infer
-from .inference.result import Inference as Inference
+from .inference.scan import ScanResult as ScanResult
+from .inference.scan import infer_scan as infer_scan
 from .phase.batch import reconstruct_files as reconstruct_files
 from .phase.reconstruct import reconstruct as reconstruct
 from .phase.result import Reconstruction as Reconstruction

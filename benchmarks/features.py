@@ -26,7 +26,7 @@ from bec_ray.phase.networks.paper_nets import PaperNets
 from bec_ray.scenes.cold import ColdScene
 from bec_ray.scenes.cold_states import rotating_state
 from bec_ray.scenes.thermal import PIXEL_X0, ThermalScene, thermal_scenes
-from bec_ray.sine_gordon.fields import grid_for
+from bec_ray.sine_gordon.sampler import grid_for
 
 SEED = 9_000
 Work = Callable[[], object]

@@ -19,8 +19,8 @@ from scipy.stats import kstest
 
 import bec_ray
 from bec_ray import sine_gordon as sg
-from bec_ray.sine_gordon.fields import BLOCK, block_rng, draw_fields, grid_for
 from bec_ray.sine_gordon.paper import matched
+from bec_ray.sine_gordon.sampler import BLOCK, block_rng, draw_fields, grid_for
 
 SEED = 70_000
 

@@ -18,9 +18,9 @@ from pathlib import Path
 import numpy as np
 
 from bec_ray import sine_gordon as sg
-from bec_ray.sine_gordon.fields import grid_for
 from bec_ray.sine_gordon.grid import Grid
 from bec_ray.sine_gordon.ito import step_moments
+from bec_ray.sine_gordon.sampler import grid_for
 from bec_ray.sine_gordon.transfer import NODES, PHASE
 
 LAMBDA_T_UM, PIXELS, PIXEL_UM, PSF_UM = 25.0, 35, 2.0, 3.0

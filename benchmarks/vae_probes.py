@@ -13,7 +13,7 @@ from scipy.stats import spearmanr
 import bec_ray
 from bec_ray import sine_gordon as sg
 from bec_ray.inference import vae_paper as paper
-from bec_ray.inference.solitons import roc_curve
+from bec_ray.inference.vae_paper import roc_curve
 from bec_ray.latent.model import load_model
 from bec_ray.latent.reference import FIT_NOISE_RAD, SCANS, reference_set
 
@@ -64,7 +64,7 @@ def generation() -> None:
             code = bec_ray.encode(data, 2, 3, model=model)
             z = code.mean.mean(0) if name == "grouped" else model.latent_at(code.coherence.mean())
             made = model.generate(z, SHOTS, seed=SEED)
-            a, b = paper.portrait(made), paper.portrait(data)
+            a, b = paper.curves_of(made), paper.curves_of(data)
             variation = np.abs(a.histogram.y.value - b.histogram.y.value).sum() * np.pi / 41
             drifts = [each.drift @ np.sin([1, 2]) for each in (a, b)]
             gap = np.abs(a.correlation.y.value - b.correlation.y.value).max()

@@ -8,7 +8,7 @@ import numpy as np
 from bec_ray.core.errors import InputError
 from bec_ray.inference.encode import encode
 from bec_ray.latent.model import LatentModel
-from bec_ray.sine_gordon.sampler import sample
+from bec_ray.sine_gordon.sampler import simulate
 from bec_ray.sine_gordon.setting import Setting
 from bec_ray.sine_gordon.transfer import ground_state
 
@@ -63,14 +63,10 @@ def compare_drift(
         raise InputError(f"The model {vae.name} needs at least {vae.config.group_size} shots.")
     grouped = vae.config.group_size > 1
     latent = np.nanmean(code.mean, axis=0) if grouped else vae.latent_at(np.nanmean(code.coherence))
-    imaged = sample(
-        theory.q, theory.lambda_t_um, _SHOTS, theory.pixels, theory.pixel_um, theory.psf_um,
-        fit_noise_rad=theory.fit_noise_rad,
-    )  # fmt: skip
     state = ground_state(theory.q)
     return Drift(
         decoder=sine_series(vae.generate(latent, _SHOTS, theory.pixels), theory.pixel_um),
-        imaged=sine_series(imaged, theory.pixel_um),
+        imaged=sine_series(simulate(theory, _SHOTS).phase, theory.pixel_um),
         ideal=_fit(state.phase, state.drift / theory.lambda_t_um, state.density),
     )
 

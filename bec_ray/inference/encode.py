@@ -1,24 +1,40 @@
-"""`bec_ray.encode`: each shot's place along the VAE's active neuron."""
+"""`bec_ray.encode`: each shot's place along the VAE's active neuron, and its soliton flag."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from bec_ray.core.errors import InputError
 from bec_ray.core.staging import Target
-from bec_ray.inference.solitons import SolitonFlags, flag_solitons, winding
+from bec_ray.inference.config import EncodingConfig
+from bec_ray.inference.forward import Imaging
+from bec_ray.inference.summaries import turns
+from bec_ray.inference.thermal import BLUR_ERROR, Ensemble, fit_thermal
 from bec_ray.latent.model import LatentModel, load_model
-from bec_ray.latent.on_demand import model_for
+from bec_ray.latent.reference import model_for
 from bec_ray.latent.saving import save_result
-from bec_ray.latent.shots import LONGEST_GAP, left_out_note, remove_zeros, whole_shots
-from bec_ray.sine_gordon.zero import Zero
+from bec_ray.latent.shots import LONGEST_GAP, Zero, left_out_note, remove_zeros, whole_shots
+from bec_ray.sine_gordon.phases import unwrap
 
 if TYPE_CHECKING:
     from bec_ray.plots.style import Figure
 
 _PER_SHOT = ("mean", "sigma", "coherence", "winding", "setting", "offset", "referenced")
+_FLAGGED_SHOTS = 30  # the fewest in a setting
+_WEAK_Q = 4.0  # below it thermal windings are common, and no shot can be told from them
+_LEAST_TURNS = 0.42  # a little less than a soliton spans when it is at the picture's edge
+_FITTED_SHOTS, _THERMAL_SHOTS = 1000, 12_000
+
+
+class SolitonFlags(NamedTuple):
+    """One entry for each shot. A setting with under 30 usable shots has NaN, and no flag."""
+
+    flagged: np.ndarray
+    threshold: np.ndarray  # of the latent
+    q: np.ndarray  # of the thermal state that the shot was held against
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,26 +95,52 @@ class Encoding:
 
     def flag_solitons(self, false_alarms: float = 0.01, lambda_t_um: float = 25.0) -> SolitonFlags:
         """The shots whose latent is above all but `false_alarms` of a fitted thermal state's."""
-        return flag_solitons(self, false_alarms, lambda_t_um)
+        return _flag_solitons(self, false_alarms, lambda_t_um)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """`latent`, and the other arrays by name."""
         return {name: getattr(self, name) for name in ("latent", *_PER_SHOT)}
 
-    def columns(self) -> dict[str, np.ndarray]:
-        """For a table with a line for each shot. Further neurons are latent_2, sigma_2, …"""
-        columns: dict[str, np.ndarray] = {}
+    def columns(
+        self, names: Sequence[str] | None = None, flags: SolitonFlags | None = None
+    ) -> dict[str, np.ndarray]:
+        """For a table with a line for each shot. Further neurons are latent_2, sigma_2, …
+
+        `names` are those of the settings, and `flags` are from `flag_solitons`.
+        """
+        columns = {"shot": np.arange(len(self))}
+        columns |= {} if names is None else {"setting": np.array(names)[self.setting]}
         for n in range(self.model.active):
             suffix = f"_{n + 1}" if n else ""
             columns |= {f"latent{suffix}": self.mean[:, n], f"sigma{suffix}": self.sigma[:, n]}
-        return columns | {"coherence": self.coherence, "winding": self.winding}
+        columns |= {"coherence": self.coherence, "winding": self.winding}
+        return columns | ({"soliton": flags.flagged, "threshold": flags.threshold} if flags else {})
+
+    def summary(self, names: Sequence[str] | None = None, flags: SolitonFlags | None = None) -> str:
+        """For a person: a line for each setting, and the notes. Arguments as for `columns`."""
+        lines = []
+        for number in np.unique(self.setting):
+            shots = (self.setting == number) & ~np.isnan(self.latent)
+            line = f"{f'setting {number}' if names is None else names[number]}: {shots.sum()} shots"
+            if shots.any():
+                low, median, high = np.quantile(self.latent[shots], [0.1, 0.5, 0.9])
+                line += f", ⟨cos φ⟩ {self.coherence[shots].mean():.3f}, median latent {median:+.2f}"
+                line += f" (80% from {low:+.2f} to {high:+.2f})"
+            if flags and shots.sum() < _FLAGGED_SHOTS:
+                line += f"; soliton flags need {_FLAGGED_SHOTS} shots"
+            elif flags:
+                line += f"; {flags.flagged[shots].sum()} flagged"
+                if flags.q[shots][0] < _WEAK_Q:
+                    line += ", but at this coupling a frozen soliton looks like a thermal one"
+            lines.append(line)
+        return "\n".join(lines + self.notes)
 
     def _repr_png_(self) -> bytes:
         return self.plot()._repr_png_()
 
     def plot(self, title: str | None = None, flagged: np.ndarray | None = None) -> Figure:
         """The latent's distribution at each setting, and each shot's against its coherence."""
-        from bec_ray.plots.encoding import plot_encoding
+        from bec_ray.plots.inference import plot_encoding
 
         return plot_encoding(self, title, flagged)
 
@@ -155,13 +197,14 @@ def encode(
     if kept.any():
         found = vae.posterior(phase[kept], group[kept])
         mean[rows[kept]], sigma[rows[kept]] = (each[group[kept], : vae.active] for each in found)
-    coherence, turns = np.full((2, len(usable)), np.nan)
-    coherence[rows], turns[rows] = np.cos(phase).mean(axis=(1, 2)), winding(phase[..., 0])
+    coherence, winding = np.full((2, len(usable)), np.nan)
+    coherence[rows] = np.cos(phase).mean(axis=(1, 2))
+    winding[rows] = (phase[:, -1, 0] - phase[:, 0, 0]) / (2 * np.pi)
     imaging = {"pixels": phase.shape[1], "pixel_um": pixel_um, "psf_um": psf_um}
     encoded = np.full((len(usable), *phase.shape[1:]), np.nan, np.float32)
     encoded[rows] = phase
     return Encoding(
-        mean, sigma, coherence, turns, numbers, offset, referenced, encoded, vae, imaging
+        mean, sigma, coherence, winding, numbers, offset, referenced, encoded, vae, imaging
     )
 
 
@@ -176,3 +219,35 @@ def _groups(setting: np.ndarray, size: int) -> np.ndarray:
             group[shots] = first + np.arange(len(shots)) * count // len(shots)
             first += count
     return group
+
+
+def _flag_solitons(code: Encoding, false_alarms: float, lambda_t_um: float) -> SolitonFlags:
+    """Hold each setting against shots of the thermal state that fits it, through the same model.
+
+    The state is fitted to the phases and not to the latents, so the rate of false alarms does not
+    depend on what the model responds to. Shots that may hold a soliton are left out of the fit.
+    """
+    EncodingConfig(false_alarms=false_alarms, lambda_t_um=lambda_t_um)  # which checks them
+    config, psf_um = code.model.config, code.settings["psf_um"]
+    if config.group_size > 1 or config.channels > 1 or psf_um is None:
+        raise InputError("Soliton flags need the blur, and a model of single shots of one channel.")
+    imaging = Imaging(code.settings["pixels"], code.settings["pixel_um"], False, "Rb87")
+    threshold, matched = np.full((2, len(code)), np.nan)
+    for number in np.unique(code.setting):
+        shots = np.flatnonzero((code.setting == number) & ~np.isnan(code.latent))
+        if len(shots) < _FLAGGED_SHOTS:
+            continue
+        phase = code.phase[shots[:: 1 + (len(shots) - 1) // _FITTED_SHOTS], :, 0]
+        zero = Zero(referenced=bool(code.referenced[shots[0]]))
+        problem, fit, _ = fit_thermal(
+            Ensemble(phase, zero.referenced), imaging, psf_um, BLUR_ERROR * psf_um, None, 0,
+            lambda_t_um, max(_LEAST_TURNS, float(np.median(turns(phase)))),
+        )  # fmt: skip
+        state, latents = problem.bounded(fit.parameters), list[float]()
+        simulator = problem.simulator(state, 3000)
+        while len(latents) < _THERMAL_SHOTS * min(1, 100 / imaging.pixels):
+            thermal = zero.removed_from(unwrap(simulator(200 + len(latents))(state, dither=0)))
+            latents.extend(code.model.posterior(thermal[..., None].astype(np.float32))[0][:, 0])
+        own = code.setting == number
+        threshold[own], matched[own] = np.quantile(latents, 1 - false_alarms), fit.region.q.value
+    return SolitonFlags(code.latent > threshold, threshold, matched)

@@ -1,23 +1,32 @@
 """A scan of two 1D gases: the state, the coherence and the latent at each value of one variable."""
 
-from collections.abc import Iterator, Mapping
+import math
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import PurePath
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from bec_ray.core.errors import InputError
+from bec_ray.core.options import with_keywords
+from bec_ray.core.progress import progress_bar
+from bec_ray.core.tables import columns_of
 from bec_ray.files.scans import find_column
-from bec_ray.inference.encode import Encoding
-from bec_ray.inference.infer import infer
-from bec_ray.inference.intervals import HALF_WIDTH
-from bec_ray.inference.result import Inference, cells
+from bec_ray.inference.config import InferenceConfig
+from bec_ray.inference.encode import Encoding, encode
+from bec_ray.inference.fit import HALF_WIDTH
+from bec_ray.inference.forward import pupil_blur_um
+from bec_ray.inference.infer import UNKNOWN, Inference, cells, stated_blur, try_infer
 from bec_ray.latent.inputs import Inputs
+from bec_ray.latent.model import LatentModel
+from bec_ray.latent.shots import MIN_SHOTS, check_imaging
+from bec_ray.sine_gordon.phases import real_array
 from bec_ray.sine_gordon.statistics import Estimate, coherence_factor
-from bec_ray.sine_gordon.zero import MIN_SHOTS
+
+if TYPE_CHECKING:
+    from bec_ray.plots.style import Figure
 
 
 @dataclass(frozen=True)
@@ -29,16 +38,113 @@ class Point:
     coherence: Estimate
     latent: Estimate  # the median shot's
     state: Inference | None
-    failure: str = ""
+    failure: str
 
     def row(self) -> dict[str, Any]:
         unfitted = {"shots": self.shots, "verdict": "undetermined", "notes": self.failure}
         row = self.state.row() if self.state else unfitted
-        return row | cells("coherence", self.coherence) | cells("latent", self.latent)
+        return row | cells(coherence=self.coherence, latent=self.latent)
 
 
-def by_variable(inputs: Inputs, by: str | None) -> tuple[Inputs, str, np.ndarray]:
-    """The shots with a setting for each value of the variable, its name, and its rising values.
+@dataclass(frozen=True, eq=False, repr=False)
+class ScanResult:
+    """A point for each value of `variable`, in rising order, and the `code` of every shot."""
+
+    variable: str
+    points: list[Point]
+    code: Encoding
+
+    @property
+    def failures(self) -> list[str]:
+        return [f"{self.variable} = {p.value:g}: {p.failure}" for p in self.points if p.failure]
+
+    def summary(self) -> str:
+        """A line for each value that was fitted, and then each note, once."""
+        states = {f"{self.variable} = {p.value:g}": p.state for p in self.points if p.state}
+        lines = [f"{label}, {state.headline()}" for label, state in states.items()]
+        for note in dict.fromkeys(note for state in states.values() for note in state.notes):
+            labels = [label for label, state in states.items() if note in state.notes]
+            lines.append(note if len(labels) == len(states) else f"{', '.join(labels)}: {note}")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return f"<ScanResult of {len(self.points)} values of {self.variable}>"
+
+    def table(self) -> pa.Table:
+        """A line for each value, with each estimate as NAME, NAME_low and NAME_high."""
+        # A fitted point has every column, in the usual order.
+        rows = [point.row() for point in self.points]
+        names = dict.fromkeys([*(name for name in max(rows, key=len) if name != "notes"), "notes"])
+        values = columns_of([{self.variable: point.value} for point in self.points], taken=names)
+        return pa.table(values | names | columns_of(rows))
+
+    def _repr_png_(self) -> bytes:
+        return self.plot()._repr_png_()
+
+    def plot(self, title: str | None = None) -> Figure:
+        """Q, λ_T, the coherence, the latent and the p-value against the variable."""
+        from bec_ray.plots.inference import plot_scan
+
+        return plot_scan(self, title)
+
+
+@with_keywords(InferenceConfig.options())
+def infer_scan(
+    phases: object,
+    values: object,
+    pixel_um: float,
+    psf_um: float | None = None,
+    *,
+    variable: str = "value",
+    model: LatentModel | str | Path | None = None,
+    **keywords: Any,
+) -> ScanResult:
+    """`infer` and `encode` at each value of a scan. One that cannot be fitted keeps its point.
+
+    Args:
+        phases, pixel_um, psf_um: as for `infer`, with the shots of all values in any order.
+        values: (shots,), each shot's value of the variable.
+        variable: its name, for the table and the plot.
+        model: the VAE, as for `encode`.
+        keywords: …
+    """
+    known = InferenceConfig(**InferenceConfig.overridden({}, keywords))
+    phases, numbers = real_array(phases, "phases"), real_array(values, "values")
+    if phases.ndim != 2 or numbers.shape != phases.shape[:1]:
+        raise InputError(
+            f"values needs a number for each shot of phases (shots, pixels), got {numbers.shape} "
+            f"and {phases.shape}."
+        )
+    if missing := np.sum(~np.isfinite(numbers)):
+        raise InputError(f"{missing} of {len(phases)} shots have no {variable}. Leave them out.")
+    pixel_um, psf_um = check_imaging(pixel_um, stated_blur(psf_um, known.numerical_aperture))
+    # The VAE knows only a Gaussian blur, so the pupil counts as the one most like it.
+    blur_um = math.hypot(psf_um, pupil_blur_um(known.numerical_aperture, known.species))
+    code, points = encode(phases, pixel_um, blur_um, setting=numbers, model=model), list[Point]()
+    with progress_bar("Fitting each value") as progress:
+        for value in (distinct := np.unique(numbers).tolist()):
+            progress(len(points), len(distinct))
+            found = try_infer(phases[numbers == value], pixel_um, psf_um, **keywords)
+            points.append(
+                _point(value, code[(numbers == value) & ~np.isnan(code.coherence)], found)
+            )
+    if all(point.failure for point in points):
+        raise InputError(points[0].failure)
+    return ScanResult(variable, points, code)
+
+
+def _point(value: float, code: Encoding, found: Inference | str) -> Point:
+    coherence = coherence_factor(code.phase[..., 0]) if len(code) > 1 else UNKNOWN
+    latent = UNKNOWN
+    if (count := len(np.unique(code.latent[~np.isnan(code.latent)]))) > 1:  # groups count once
+        reach = HALF_WIDTH / (2 * math.sqrt(count))  # of the share that lies below the median
+        latent = Estimate(*np.nanquantile(code.latent, [0.5, 0.5 - reach, 0.5 + reach]).tolist())
+    state, failure = (None, found) if isinstance(found, str) else (found, "")
+    return Point(value, len(code), coherence, latent, state, failure)
+
+
+def scan_variable(inputs: Inputs, by: str | None) -> tuple[str, np.ndarray]:
+    """The name of the variable among the files' scan values, and its value in each shot.
 
     Without `by`, it is the one number that differs between shots and that enough of them share.
     """
@@ -58,32 +164,9 @@ def by_variable(inputs: Inputs, by: str | None) -> tuple[Inputs, str, np.ndarray
             f"{start} A scan needs {MIN_SHOTS} shots at each value, which may be in the names of "
             "folders or files (J_2, J_5), in the files, or in a CSV beside them."
         )
-    if missing := np.sum(~np.isfinite(numbers[name])):
-        raise InputError(f"{missing} of {len(inputs.phase)} shots have no {name}. Leave them out.")
-    values, setting, counts = np.unique(numbers[name], return_inverse=True, return_counts=True)
-    if counts.max() < MIN_SHOTS:
+    if np.unique_counts(numbers[name]).counts.max() < MIN_SHOTS:
         raise InputError(f"No value of {name} has {MIN_SHOTS} shots. Give another with --by.")
-    return replace(inputs, setting=setting, names=[f"{name} = {v:g}" for v in values]), name, values
-
-
-def measure(
-    inputs: Inputs, values: np.ndarray, code: Encoding, options: Mapping[str, Any]
-) -> Iterator[Point]:
-    """Each value's results. `code` is of the same shots, and `options` are keywords of `infer`."""
-    for number, value in enumerate(values):
-        shots = inputs.setting == number
-        own = code[shots & ~np.isnan(code.latent)]
-        coherence = latent = Estimate(np.nan, np.nan, np.nan)
-        if len(own) > 1:
-            coherence = coherence_factor(own.phase[..., 0])
-            reach = HALF_WIDTH / (2 * np.sqrt(len(own)))  # of the share of shots below the median
-            latent = Estimate(*np.quantile(own.latent, [0.5, 0.5 - reach, 0.5 + reach]).tolist())
-        point = Point(float(value), len(own), coherence, latent, None)
-        try:
-            state = infer(inputs.phase[shots], inputs.pixel_um, inputs.psf_um, **options)
-            yield replace(point, state=state)
-        except InputError as error:
-            yield replace(point, failure=str(error))
+    return name, numbers[name]
 
 
 def _as_numbers(name: str, column: pa.ChunkedArray) -> np.ndarray | None:

@@ -9,8 +9,8 @@ import math
 import numpy as np
 from scipy.linalg import toeplitz
 
+from bec_ray.latent.shots import Zero
 from bec_ray.sine_gordon.phases import wrap
-from bec_ray.sine_gordon.zero import Zero
 
 _EDGES = (0.06, 0.13, 0.25, 0.37, 0.5, 0.62, 0.78, 1.0)  # of bands, as shares of what is resolved
 OTHERS = (
@@ -52,16 +52,16 @@ class Summaries:
         """(shots, summaries) of float32 phases (shots, pixels), wrapped or not."""
         phase, spans = self._zero.removed_from(phase), turns(phase)
         power, steps = self.power(phase), wrap(np.diff(phase))
-        lift = 1 - np.cos(phase)
+        versine = 1 - np.cos(phase)
         weight = np.square(steps)
         level = np.log(power[:, self._thermal] + 1e-12).mean(axis=1)
         others = (
-            np.sqrt(lift.mean(axis=1)),
-            np.sqrt(np.sqrt(np.square(lift).mean(axis=1))),
-            np.sqrt((weight * (lift[:, 1:] + lift[:, :-1])).sum(axis=1) / weight.sum(axis=1)),
+            np.sqrt(versine.mean(axis=1)),
+            np.sqrt(np.sqrt(np.square(versine).mean(axis=1))),
+            np.sqrt((weight * (versine[:, 1:] + versine[:, :-1])).sum(axis=1) / weight.sum(axis=1)),
             np.exp(2 * level / 3),  # the square of a typical root, so that its variance counts
-            _outwardness(np.sqrt(lift)),
-            _outwardness(np.abs(steps)),
+            _second_moment(np.sqrt(versine)),
+            _second_moment(np.abs(steps)),
             (1 + np.tanh(8 * (spans - 0.75))) / 2,
         )
         return np.column_stack([np.cbrt(power), *others])[within(spans, self._most_turns)]
@@ -79,7 +79,7 @@ def turns(phase: np.ndarray) -> np.ndarray:
     return (path.max(axis=0).clip(min=0) - path.min(axis=0).clip(max=0)) / (2 * math.pi)
 
 
-def _outwardness(sizes: np.ndarray) -> np.ndarray:
+def _second_moment(sizes: np.ndarray) -> np.ndarray:
     """The mean square distance from the middle, in half-lengths, weighted by these sizes."""
     squares = np.linspace(-1, 1, sizes.shape[1], dtype=np.float32) ** 2
     return sizes @ squares / (sizes.sum(axis=1) + 1e-6)

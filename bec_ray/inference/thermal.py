@@ -1,35 +1,84 @@
-"""The thermal state that fits an ensemble best: the priors, the start, and the choice of model."""
+"""The thermal state that fits an ensemble best: the shots used, the priors and the model."""
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from bec_ray.core.errors import InputError
-from bec_ray.inference.ensemble import Ensemble
-from bec_ray.inference.fit import Fit, Problem, polish, search
-from bec_ray.inference.forward import DITHER_RAD, Optics
-from bec_ray.inference.parameters import (
+from bec_ray.inference.fit import Fit, Problem, refine, search
+from bec_ray.inference.forward import (
     BLUR,
+    BLUR_ORDER,
     COUNTING,
-    FLATNESS,
+    DITHER_RAD,
+    DROP,
     FLIGHT,
     LAMBDA_T_UM,
+    LEVEL,
+    NOISE,
     OPACITY,
-    THINNING,
+    SCATTER,
+    SHAPE,
+    Imaging,
     Spectrum,
 )
 from bec_ray.inference.summaries import Summaries
+from bec_ray.latent.shots import (
+    MIN_PIXELS,
+    MIN_SHOTS,
+    check_length,
+    find_zero,
+    left_out_note,
+    whole_shots,
+)
+from bec_ray.sine_gordon.phases import as_phases
 from bec_ray.sine_gordon.transfer import ground_state
 
+_FAINT_SHARE = 0.1
 BLUR_ERROR = 0.2  # relative, unless the caller gives one
 _USUAL_TOF_MS, _USUAL_LAMBDA_T_UM = 15.0, 20.0
 _FLIGHT_COST = 6.0  # the fall in χ² for which an unstated flight is believed
 
 
+class Ensemble(NamedTuple):
+    phase: np.ndarray  # whole float32 shots (shots, pixels), without faint ends or an offset
+    referenced: bool
+    faint_share: float = 0.0  # of the rows that had no phase, in the pictures that show the gas
+    density_drop: float | None = None  # at the ends of `phase`, where it is known
+    notes: tuple[str, ...] = ()
+
+
+def prepare(phases: object, density_drop: float | None = None) -> Ensemble:
+    rows, notes = as_phases(phases), []
+    missing = np.isnan(rows[~np.isnan(rows).all(axis=1)]).mean(axis=0)
+    bright = np.flatnonzero(missing <= np.min(missing) + _FAINT_SHARE)
+    if MIN_PIXELS <= bright[-1] + 1 - bright[0] < rows.shape[1]:
+        notes.append(f"Only pixels {bright[0]} to {bright[-1]} are used: the ends are often faint.")
+        density_drop = density_drop and density_drop * (np.ptp(bright) / (len(missing) - 1)) ** 2
+        rows, missing = (each[..., bright[0] : bright[-1] + 1] for each in (rows, missing))
+    check_length(rows.shape[1])
+    whole, usable = whole_shots(rows)
+    phase = whole[..., 0]
+    if len(phase) < MIN_SHOTS:
+        raise InputError(
+            f"Inference needs at least {MIN_SHOTS} whole shots of one setting, and has "
+            f"{len(phase)} of {len(rows)}. Give more, as (shots, pixels)."
+        )
+    if not np.ptp(phase, axis=1).any():
+        raise InputError(
+            "The phase is constant along every shot. Check that it is the right array."
+        )
+    zero = find_zero(phase)
+    notes += left_out_note(usable) + zero.notes
+    phase = zero.removed_from(phase)
+    return Ensemble(phase, zero.referenced, float(missing.mean()), density_drop, tuple(notes))
+
+
 def fit_thermal(
     ensemble: Ensemble,
-    optics: Optics,
+    imaging: Imaging,
     psf_um: float,
     error_um: float,
     tof_ms: float | None,
@@ -41,8 +90,8 @@ def fit_thermal(
 
     Shots that span more than `most_turns` are left out, of the ensemble and the simulations alike.
     """
-    pixels, pixel_um = optics.pixels, optics.pixel_um
-    blur_um = math.hypot(psf_um, optics.pupil_um)
+    pixels, pixel_um = imaging.pixels, imaging.pixel_um
+    blur_um = math.hypot(psf_um, imaging.pupil_um)
     if not 0.1 <= pixel_um <= 10 or blur_um > pixels * pixel_um / 8:
         raise InputError(
             f"Inference needs pixels of 0.1 to 10 µm and shots at least 8 blurs long, got {pixels} "
@@ -53,18 +102,23 @@ def fit_thermal(
     summaries = Summaries(pixels, blur_um / pixel_um, ensemble.referenced, most_turns)
     noise = max(summaries.power(phase)[:, -1].mean() / 3.5, DITHER_RAD**2)
     spectrum = Spectrum(1 / math.hypot(blur_um, pixel_um, 1), noise * pixel_um)
-    state = spectrum.of(*_first_guess(phase, noise, pixel_um, blur_um))
-    flight = math.log(tof_ms or _USUAL_TOF_MS)
-    start = np.array([math.log(noise) / 2, 0.01, 0.25, psf_um**2, 0, flight, 0.2, 0, *state])
-    # All but the blur's are wide, and matter only where the data is silent.
-    width = np.array([1.5, 0, 0, 2 * blur_um * error_um, 0, 0, 0.5, 0.1, 10, 10])
+    shape, level = spectrum.of(*_first_guess(phase, noise, pixel_um, blur_um))
+    # Each one's centre and width. All but the blur's are wide, and matter only where the data is
+    # silent. `_with_flight` frees those of width 0.
+    priors = {
+        NOISE: (math.log(noise) / 2, 1.5), COUNTING: (0.01, 0), OPACITY: (0.25, 0),
+        BLUR: (psf_um**2, 2 * blur_um * error_um), BLUR_ORDER: (0, 0),
+        FLIGHT: (math.log(tof_ms or _USUAL_TOF_MS), 0), DROP: (0.2, 0.5), SCATTER: (0, 0.1),
+        SHAPE: (shape, 10), LEVEL: (level, 10),
+    }  # fmt: skip
     if ensemble.density_drop is not None:
-        start[THINNING], width[THINNING] = -math.log1p(-ensemble.density_drop), 0
-    rows = summaries(phase)
-    mean, optics = rows.mean(axis=0, dtype=float), replace(optics, faint_share=ensemble.faint_share)
-    problem = Problem(mean, len(rows), summaries, optics, spectrum, start, width, lambda_t_um, seed)
-    problem = _with_flight(problem) if optics.flight else problem
-    fit, settled = polish(problem, search(problem, problem.prior)[0])
+        priors[DROP] = -math.log1p(-ensemble.density_drop), 0
+    prior = np.array([priors[index] for index in sorted(priors)]).T
+    rows, imaging = summaries(phase), replace(imaging, faint_share=ensemble.faint_share)
+    mean = rows.mean(axis=0, dtype=float)
+    problem = Problem(mean, len(rows), summaries, imaging, spectrum, *prior, lambda_t_um, seed)
+    problem = _with_flight(problem) if imaging.flight else problem
+    fit, settled = refine(problem, search(problem, problem.prior)[0])
     return (tof_ms is None and _fit_with_flight(problem, fit)) or (problem, fit, settled)
 
 
@@ -77,14 +131,15 @@ def _with_flight(problem: Problem) -> Problem:
     prior, width = problem.prior.copy(), problem.width.copy()
     width[[COUNTING, OPACITY]] = 0.03, 0.3
     if width[BLUR]:
-        prior[FLATNESS], width[FLATNESS] = 0.05, 0.1 if problem.optics.numerical_aperture else 0.25
-    return replace(problem, optics=replace(problem.optics, flight=True), prior=prior, width=width)
+        prior[BLUR_ORDER] = 0.05
+        width[BLUR_ORDER] = 0.1 if problem.imaging.numerical_aperture else 0.25
+    return replace(problem, imaging=replace(problem.imaging, flight=True), prior=prior, width=width)
 
 
 def _fit_with_flight(problem: Problem, plain: Fit) -> tuple[Problem, Fit, bool] | None:
     """The fit with a free flight time, if that explains the shots clearly better than `plain`.
 
-    Only polished fits decide: a search's χ² is noisy enough to favour a flight that never was.
+    Only refined fits decide: a search's χ² is noisy enough to favour a flight that never was.
     """
     target = plain.chi_squared - _FLIGHT_COST
     if target < len(problem.mean) - len(problem.free):
@@ -94,7 +149,7 @@ def _fit_with_flight(problem: Problem, plain: Fit) -> tuple[Problem, Fit, bool] 
     point, rough = search(flown, start)
     if rough > target:
         return None
-    fit, settled = polish(flown, point)
+    fit, settled = refine(flown, point)
     return (flown, fit, settled) if fit.chi_squared < target else None
 
 

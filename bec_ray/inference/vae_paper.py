@@ -1,17 +1,16 @@
 """The simulated data behind the paper's Figs. 2, 3 and 4."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from bec_ray.inference.drift import sine_series
 from bec_ray.inference.encode import Encoding, encode
-from bec_ray.inference.solitons import Roc, roc_curve
 from bec_ray.latent.model import LatentModel
 from bec_ray.latent.reference import FIT_NOISE_RAD, SCANS
 from bec_ray.sine_gordon import statistics
-from bec_ray.sine_gordon.moments import fourth_moment
-from bec_ray.sine_gordon.paper import PAPER, SOLITONS_PER_SHOT, matched, stack_estimates
+from bec_ray.sine_gordon.paper import PAPER, SOLITONS_PER_SHOT, matched, moments_of
 from bec_ray.sine_gordon.render import render_fringes
 from bec_ray.sine_gordon.sampler import fast_cooled, quench, sample
 from bec_ray.sine_gordon.statistics import Curve, DriftDiffusion, Estimate
@@ -23,7 +22,7 @@ _RESAMPLES = 40
 
 
 @dataclass(frozen=True)
-class Portrait:
+class Curves:
     """What Fig. 2 shows of one ensemble."""
 
     histogram: Curve
@@ -38,8 +37,17 @@ class LatentSpace:
     active: np.ndarray  # the same shape
     curve: tuple[np.ndarray, np.ndarray]  # the latent, and the coherence generated at it
     encoded: list[Encoding]  # thermal shots at each Q of the reference set
-    shown: list[tuple[float, Portrait, Portrait]]  # for `SHOWN_QS`: latent, data, generated
+    shown: list[tuple[float, Curves, Curves]]  # for `SHOWN_QS`: latent, data, generated
     moments: dict[str, tuple[Estimate, Estimate]]  # (⟨cos φ⟩, M⁽⁴⁾) of "data" and "generated"
+
+
+class Roc(NamedTuple):
+    false_alarms: np.ndarray
+    found: np.ndarray
+
+    @property
+    def area(self) -> float:
+        return float(np.trapezoid(self.found, self.false_alarms))
 
 
 @dataclass(frozen=True)
@@ -78,13 +86,16 @@ def latent_space(
         active=restarts[1],
         curve=model.coherence_curve,
         encoded=encoded,
-        shown=[(latents[q], portrait(data[q]), portrait(generated[q])) for q in SHOWN_QS],
-        moments={"data": _moments([*data.values()]), "generated": _moments([*generated.values()])},
+        shown=[(latents[q], curves_of(data[q]), curves_of(generated[q])) for q in SHOWN_QS],
+        moments={
+            "data": moments_of([*data.values()]),
+            "generated": moments_of([*generated.values()]),
+        },
     )
 
 
-def portrait(phase: np.ndarray) -> Portrait:
-    return Portrait(
+def curves_of(phase: np.ndarray) -> Curves:
+    return Curves(
         statistics.phase_histogram(phase, resamples=_RESAMPLES),
         statistics.drift_and_diffusion(phase, PAPER.pixel_um, resamples=_RESAMPLES),
         statistics.correlation(phase, PAPER.pixel_um, resamples=_RESAMPLES),
@@ -127,9 +138,17 @@ def after_quench(model: LatentModel, shots: int, seed: int) -> Quench:
         for name, each in ensembles.items()
     }
     return Quench(
-        {name: _moments(each) for name, each in ensembles.items()},
+        {name: moments_of(each) for name, each in ensembles.items()},
         {name: Estimate(*np.transpose(each)) for name, each in quantiles.items()},
     )
+
+
+def roc_curve(score: np.ndarray, truth: np.ndarray) -> Roc:
+    """The shares of the false and of the true shots that score above each possible threshold."""
+    order = np.argsort(-score)
+    ends = np.flatnonzero(np.diff(score[order], append=-np.inf))  # ties pass together
+    shares = (np.cumsum(kind[order])[ends] / kind.sum() for kind in (~truth, truth))
+    return Roc(*(np.concatenate([[0], share]) for share in shares))
 
 
 def _thermal_like(phase: np.ndarray, seed: int) -> np.ndarray:
@@ -138,10 +157,3 @@ def _thermal_like(phase: np.ndarray, seed: int) -> np.ndarray:
 
 def _encode(phase: np.ndarray, model: LatentModel) -> Encoding:
     return encode(phase, PAPER.pixel_um, PAPER.psf_um, model=model)
-
-
-def _moments(ensembles: list[np.ndarray]) -> tuple[Estimate, Estimate]:
-    return (
-        stack_estimates([statistics.coherence_factor(e, resamples=_RESAMPLES) for e in ensembles]),
-        stack_estimates([fourth_moment(each, resamples=_RESAMPLES) for each in ensembles]),
-    )

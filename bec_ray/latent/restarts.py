@@ -12,9 +12,8 @@ import torch
 
 from bec_ray.core.errors import InputError
 from bec_ray.latent.config import VaeConfig
-from bec_ray.latent.loss import kl_divergence
 from bec_ray.latent.model import ACTIVE_NATS, LatentModel, load_model
-from bec_ray.latent.task import VaeTask
+from bec_ray.latent.task import VaeTask, kl_divergence
 from bec_ray.training.weights import load_weights
 
 RESTARTS_FILE = "restarts.csv"

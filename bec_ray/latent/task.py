@@ -13,7 +13,6 @@ from bec_ray.core.errors import InputError
 from bec_ray.latent.config import VaeConfig
 from bec_ray.latent.inputs import Inputs
 from bec_ray.latent.light_net import autocovariance
-from bec_ray.latent.loss import information_terms, kl_divergence
 from bec_ray.latent.shots import check_length, remove_zeros, whole_shots
 from bec_ray.latent.vae import KIND, VAE
 from bec_ray.training.task import Arrays, Task
@@ -63,7 +62,7 @@ class VaeTask(Task):
         nll = -model.log_likelihood(phase, z).mean()
         each_kl = kl_divergence(mean, log_variance).mean(0)
         if model.training:
-            model.watch(phase, mean, each_kl)
+            model.track_neurons(phase, mean, each_kl)
         kl = each_kl.sum()
         mi, tc = information_terms(z, mean, log_variance, self.data["groups"])
         beta = config.beta * (done / config.warm_up if done < config.warm_up else 1)
@@ -78,7 +77,7 @@ def prepare_task(config: VaeConfig, inputs: Inputs) -> tuple[VaeTask, pa.Table, 
     remove_zeros(phase, inputs.setting[usable])
     size, rng = config.group_size, np.random.default_rng(0)  # restarts share their split
     setting = inputs.setting[usable] if size > 1 else np.zeros(len(phase), int)
-    groups = _deal(np.arange(len(phase)), setting, size, rng)
+    groups = _random_groups(np.arange(len(phase)), setting, size, rng)
     if groups.size < max(_LEAST_SHOTS, 4 * size):
         raise InputError(
             f"Training needs at least {max(_LEAST_SHOTS, 4 * size)} shots, and has {groups.size} "
@@ -87,10 +86,10 @@ def prepare_task(config: VaeConfig, inputs: Inputs) -> tuple[VaeTask, pa.Table, 
         )
     held_out = groups[: max(2, round(config.validation_share * len(groups)))]
     kept = np.setdiff1d(np.arange(len(phase)), held_out)
-    deals = [_deal(kept, setting, size, rng)]
-    while sum(map(len, deals)) < (_GROUPS if size > 1 else config.training.batch_size):
-        deals.append(_deal(kept, setting, size, rng))
-    rows = np.concatenate(deals)
+    drawn = [_random_groups(kept, setting, size, rng)]
+    while sum(map(len, drawn)) < (_GROUPS if size > 1 else config.training.batch_size):
+        drawn.append(_random_groups(kept, setting, size, rng))
+    rows = np.concatenate(drawn)
     data = {
         "shots": len(kept),
         "left_out": int(np.sum(~usable)),
@@ -100,14 +99,14 @@ def prepare_task(config: VaeConfig, inputs: Inputs) -> tuple[VaeTask, pa.Table, 
         "psf_um": inputs.psf_um,
         "simulated": inputs.simulated,
         # In single precision, so that a run can resume on a machine whose last digits differ.
-        "autocovariance": autocovariance(phase[deals[0].ravel()[:_SURVEYED_SHOTS]])
+        "autocovariance": autocovariance(phase[drawn[0].ravel()[:_SURVEYED_SHOTS]])
         .astype(np.float32)
         .tolist(),
     }
     return VaeTask(config, data), _table(phase, rows), _table(phase, held_out)
 
 
-def _deal(
+def _random_groups(
     shots: np.ndarray, setting: np.ndarray, size: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Random groups (groups, size) of these shots, each of one setting, in random order."""
@@ -120,3 +119,61 @@ def _deal(
 
 def _table(phase: np.ndarray, groups: np.ndarray) -> pa.Table:
     return pa.table({"phase": to_list_column(phase[groups].reshape(len(groups), -1))})
+
+
+def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """KL[q(z_k | x) ‖ N(0, 1)] of each neuron k: the shape of `mean`."""
+    return (mean.square() + log_variance.exp() - 1 - log_variance) / 2
+
+
+def information_terms(
+    z: Tensor, mean: Tensor, log_variance: Tensor, rows: int
+) -> tuple[Tensor, Tensor]:
+    """Estimates of the mutual information and the total correlation, from one batch.
+
+    MI = ⟨ln q(z | x) − ln q(z)⟩ and TC = ⟨ln q(z) − Σ_k ln q(z_k)⟩, where q(z) is the mean of
+    q(z | x) over a data set of `rows` rows (Chen et al., 2018). Each z, (batch, latents), was
+    drawn from its own row. That row has the weight 1/`rows`, and the batch's others share the
+    rest equally, which makes the estimate of q(z) unbiased.
+    """
+    batch = len(z)
+    if batch < 2:
+        return z.new_zeros(()), z.new_zeros(())
+    rows = max(rows, batch)
+    # ln q(z_i | x_j) is quadratic in z_i, so all pairs come from one matrix product.
+    z, mean, log_variance = z.T, mean.T, log_variance.T
+    precision = torch.exp(-log_variance)
+    powers = torch.stack([torch.ones_like(z), z, z.square()], dim=1)
+    constant = -(mean.square() * precision + log_variance) / 2  # the 2π cancels
+    factors = torch.stack([constant, mean * precision, -precision / 2], dim=1)
+    own = (powers * factors).sum() / batch
+    joint = _LogMixture.apply(powers.flatten(0, 1)[None], factors.flatten(0, 1)[None], rows)
+    return own - joint, joint - _LogMixture.apply(powers, factors, rows)
+
+
+class _LogMixture(torch.autograd.Function):
+    """Σ_k ⟨ln Σ_j w_ij exp(powers[k, :, i] · factors[k, :, j])⟩ over i.
+
+    The gradient is formed on the way, from one matrix of pairs that stays in cache. Autograd
+    would keep several for each neuron, which took a fifth of a training step.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, powers: Tensor, factors: Tensor, rows: int) -> Tensor:
+        batch = powers.shape[2]
+        other = (1 - 1 / rows) / (batch - 1)
+        pairs, total = powers.new_empty(batch, batch), powers.new_zeros(())
+        to_powers, to_factors = torch.empty_like(powers), torch.empty_like(factors)
+        for k, (left, right) in enumerate(zip(powers, factors, strict=True)):
+            # The floor avoids subnormal numbers, which are slow. A row's own term is far above it.
+            torch.mm(left.T, right, out=pairs).clamp_(min=-60).exp_()
+            pairs.diagonal().mul_(1 / (rows * other))
+            sums = pairs.sum(1)
+            total += (other * sums).log().mean()
+            to_powers[k], to_factors[k] = right @ pairs.T / sums, (left / sums) @ pairs
+        ctx.save_for_backward(to_powers / batch, to_factors / batch)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return *(gradient * each for each in ctx.saved_tensors), None

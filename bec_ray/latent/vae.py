@@ -97,7 +97,7 @@ class VAE(nn.Module):
         return torch.cat(phase[1:]).transpose(0, 1)
 
     @torch.no_grad()
-    def watch(self, phase: Tensor, mean: Tensor, kl: Tensor) -> None:
+    def track_neurons(self, phase: Tensor, mean: Tensor, kl: Tensor) -> None:
         """Update the running averages that say which neurons are active, and their signs."""
         coherence = phase.cos().flatten(1).mean(1)
         correlation = nn.functional.cosine_similarity(

@@ -3,8 +3,8 @@ from .coupling import estimate_q as estimate_q
 from .coupling import q_from_coherence as q_from_coherence
 from .dataset import PhaseSet as PhaseSet
 from .dataset import read_phases as read_phases
-from .fringe_fit import fit_fringes as fit_fringes
 from .fringes import Fringes as Fringes
+from .fringes import fit_fringes as fit_fringes
 from .moments import fourth_moment as fourth_moment
 from .phases import as_phases as as_phases
 from .phases import has_jump as has_jump

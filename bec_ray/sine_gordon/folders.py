@@ -18,14 +18,14 @@ from bec_ray.files.record import Action, Known, Record
 from bec_ray.files.sources import read_source
 from bec_ray.imaging.lab import Lab, window_of
 from bec_ray.sine_gordon.dataset import float_lists, phase_table
-from bec_ray.sine_gordon.fringe_fit import (
+from bec_ray.sine_gordon.fringes import (
     CHUNK,
+    Fringes,
     assemble,
     check_options,
     check_pictures,
     fit_stack,
 )
-from bec_ray.sine_gordon.fringes import Fringes
 
 
 @dataclass(frozen=True)

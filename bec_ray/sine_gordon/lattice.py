@@ -10,6 +10,7 @@ spread of the next increment, which is then drawn as a Gaussian. The long waves 
 """
 
 import math
+from functools import cache
 
 import numpy as np
 from numba import njit
@@ -36,13 +37,14 @@ def draw_lattice(
     phase = np.linspace(-np.pi, np.pi, nodes + 1)
     potential = step * q**2 / 4 * (1 - np.cos(phase))
 
+    @cache  # a symmetric gas needs it once
     def beyond(density: float) -> np.ndarray:
         """The weight of a uniform gas on one side of a point, and of half of the point's cell."""
         state = ground_state(min(q * density, MAX_Q))
         return np.interp(phase, state.phase, state.density**0.5) * np.exp(-density * potential / 2)
 
-    table, ahead = _increments(potential, profile, step, beyond(profile[-1]))
-    weight = ahead * beyond(profile[0])
+    table, ahead = _increments(potential, profile, step, beyond(round(profile[-1], 9)).copy())
+    weight = ahead * beyond(round(profile[0], 9))
     shares = np.concatenate([[0], np.cumsum(weight[1:] + weight[:-1])])
     return _walk(table, np.interp(uniform * shares[-1], shares, phase).astype(np.float32), normal)
 

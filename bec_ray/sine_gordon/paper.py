@@ -59,7 +59,7 @@ def coherence_curves(shots: int, seed: int) -> CoherenceCurves:
 
     def curve(psf_um: float | None) -> Curve:
         ensembles = (sample(q, shots=shots, psf_um=psf_um, seed=seed) for q in qs)
-        return Curve(qs, stack_estimates([statistics.coherence_factor(each) for each in ensembles]))
+        return Curve(qs, _stack([statistics.coherence_factor(each) for each in ensembles]))
 
     exact = np.array([ground_state(q).coherence for q in exact_q])
     return CoherenceCurves(exact_q, exact, curve(None), curve(PAPER.psf_um))
@@ -106,11 +106,7 @@ def moment_band(shots: int, seed: int) -> MomentBand:
     def scan(
         qs: list[float], lambda_t_um: float, count: int, resamples: int
     ) -> tuple[Estimate, Estimate]:
-        ensembles = [sample(q, lambda_t_um, count, seed=seed) for q in qs]
-        return (
-            stack_estimates([statistics.coherence_factor(each) for each in ensembles]),
-            stack_estimates([fourth_moment(each, resamples=resamples) for each in ensembles]),
-        )
+        return moments_of([sample(q, lambda_t_um, count, seed=seed) for q in qs], resamples)
 
     qs = [0, 1, 1.4, 1.8, 2.2, 2.6, 3, 3.5, 4, 4.5, 5, 6, 8, 12]
     edges = {lambda_t_um: scan(qs, lambda_t_um, shots, 10) for lambda_t_um in (20.0, 30.0)}
@@ -141,5 +137,14 @@ def _histograms(phases: np.ndarray) -> list[Curve]:
     return [*steps, statistics.phase_histogram(phases, limit=3 * np.pi, bins=61, resamples=200)]
 
 
-def stack_estimates(estimates: list[Estimate]) -> Estimate:
+def moments_of(ensembles: list[np.ndarray], resamples: int = 40) -> tuple[Estimate, Estimate]:
+    """⟨cos φ⟩ and M⁽⁴⁾, each with a value for every ensemble."""
+    coherence, moment = (
+        _stack([statistic(each, resamples=resamples) for each in ensembles])
+        for statistic in (statistics.coherence_factor, fourth_moment)
+    )
+    return coherence, moment
+
+
+def _stack(estimates: list[Estimate]) -> Estimate:
     return Estimate(*np.array([(each.value, each.low, each.high) for each in estimates]).T)

@@ -18,10 +18,17 @@ import scipy.fft
 from bec_ray.core.config import Config
 from bec_ray.core.errors import InputError, check_integer, check_number
 from bec_ray.core.units import HBAR, find_species
-from bec_ray.sine_gordon.fields import BLOCK, Fields, block_rng, grid_for
 from bec_ray.sine_gordon.grid import Grid
 from bec_ray.sine_gordon.phases import as_phases
-from bec_ray.sine_gordon.sampler import Shots, check_request, collect
+from bec_ray.sine_gordon.sampler import (
+    BLOCK,
+    Fields,
+    Shots,
+    block_rng,
+    check_request,
+    collect,
+    grid_for,
+)
 from bec_ray.sine_gordon.setting import Conditions, Setting
 
 
@@ -141,16 +148,20 @@ def fly(
     camera: Camera,
 ) -> np.ndarray:
     """ψ₊ and ψ₋ after the flight, (2, points or more, shots), from fields of (points, shots)."""
-    angles = np.stack([common + relative / 2, common - relative / 2], dtype=np.float32)
-    gases = np.sqrt(density, dtype=np.float32) * (np.cos(angles) + 1j * np.sin(angles))
-    if camera.tof_ms:
-        # Cosine modes mirror the gas at its ends; a periodic one would have a step to diffract.
-        size = scipy.fft.next_fast_len(grid.points, real=True)
-        gases = np.pad(gases, [(0, 0), (0, size - grid.points), (0, 0)], mode="symmetric")
-        wavenumber = np.pi * np.arange(size)[:, None] / (size * grid.step_um)
-        flight = np.exp(-0.5j * (wavenumber * camera.spread_um) ** 2).astype(np.complex64)
-        gases = scipy.fft.idct(flight * scipy.fft.dct(gases, axis=1), axis=1)
-    return gases
+    size = scipy.fft.next_fast_len(grid.points, real=True) if camera.tof_ms else grid.points
+    gases = np.empty((2, size, relative.shape[1]), np.complex64)
+    amplitude = np.sqrt(density, dtype=np.float32)
+    for gas, way in zip(gases[:, : grid.points], (0.5, -0.5), strict=True):
+        angle = np.asarray(common + way * relative, np.float32)
+        gas.real, gas.imag = amplitude * np.cos(angle), amplitude * np.sin(angle)
+    if not camera.tof_ms:
+        return gases
+    # Cosine modes mirror the gas at its ends; a periodic one would have a step to diffract.
+    gases[:, grid.points :] = gases[:, grid.points - 1 :: -1][:, : size - grid.points]
+    wavenumber = np.pi * np.arange(size)[:, None] / (size * grid.step_um)
+    waves = scipy.fft.dct(gases.view(np.float32), axis=1, overwrite_x=True).view(np.complex64)
+    waves *= np.exp(-0.5j * (wavenumber * camera.spread_um) ** 2).astype(np.complex64)
+    return np.asarray(scipy.fft.idct(waves.view(np.float32), axis=1, overwrite_x=True)).view("c8")
 
 
 def _expose(

@@ -42,7 +42,7 @@ class Scan(Conditions):
     seed: int = option(0, "The same seed gives the same output.")
 
     def __post_init__(self) -> None:
-        from bec_ray.sine_gordon.fields import grid_for
+        from bec_ray.sine_gordon.sampler import grid_for
 
         super().__post_init__()
         find_species(self.species)
@@ -88,8 +88,7 @@ class Scan(Conditions):
         import pyarrow as pa
 
         from bec_ray.sine_gordon.dataset import phase_table
-        from bec_ray.sine_gordon.fields import BLOCK
-        from bec_ray.sine_gordon.sampler import simulate
+        from bec_ray.sine_gordon.sampler import BLOCK, simulate
 
         index, part = divmod(task, self._tasks_per_setting)
         setting, first = self.settings[index], part * self._task_shots
@@ -112,7 +111,7 @@ class Scan(Conditions):
 
     @property
     def _task_shots(self) -> int:
-        from bec_ray.sine_gordon.fields import BLOCK
+        from bec_ray.sine_gordon.sampler import BLOCK
 
         return BLOCK * max(1, _TASK_VALUES // (BLOCK * max(self.pixels, 64)))
 

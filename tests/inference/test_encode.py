@@ -10,8 +10,8 @@ import bec_ray
 from bec_ray import sine_gordon as sg
 from bec_ray.core.errors import InputError
 from bec_ray.inference.drift import sine_series
-from bec_ray.inference.solitons import roc_curve
-from bec_ray.latent import on_demand
+from bec_ray.inference.vae_paper import roc_curve
+from bec_ray.latent import reference
 from bec_ray.latent.model import load_model, model_file
 from bec_ray.latent.reference import reference_set
 
@@ -120,8 +120,8 @@ def test_other_imaging_gets_a_model_that_is_kept(tmp_path, monkeypatch):
     code = bec_ray.encode(phases, 4.5, 2.0)
     assert code.model.active == 1 and spearmanr(code.latent, qs).statistic < -0.7
     (kept,) = (tmp_path / "bec-ray").iterdir()
-    on_demand._kept.cache_clear()
-    monkeypatch.setattr(on_demand, "train", None)
+    reference._trained_once.cache_clear()
+    monkeypatch.setattr(reference, "train", None)
     for model in (None, kept):
         np.testing.assert_array_equal(
             bec_ray.encode(phases, 4.5, 2, model=model).latent, code.latent

@@ -10,7 +10,7 @@ from scipy.stats import kstest
 import bec_ray
 from bec_ray import sine_gordon as sg
 from bec_ray.core.errors import InputError
-from bec_ray.inference.intervals import non_negative_interval
+from bec_ray.inference.fit import non_negative_interval
 
 
 def near(estimate, truth, widths=2.5):

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from bec_ray.latent.loss import information_terms, kl_divergence
+from bec_ray.latent.task import information_terms, kl_divergence
 
 
 def test_the_kl_term_is_that_of_two_gaussians():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.integrate import quad
 from scipy.linalg import expm
-from scipy.stats import kstest
+from scipy.stats import kstest, norm
 
 from bec_ray import InputError
 from bec_ray import sine_gordon as sg
@@ -31,7 +31,7 @@ def assert_mean(per_shot, expected, slack=0.0):
 
 
 @pytest.mark.parametrize(
-    "module", ["transfer", "setting", "sampler", "render", "fringe_fit", "statistics", "coupling"]
+    "module", ["transfer", "setting", "sampler", "render", "fringes", "statistics", "coupling"]
 )
 def test_docstring_examples_run(module):
     result = doctest.testmod(importlib.import_module(f"bec_ray.sine_gordon.{module}"))
@@ -76,7 +76,7 @@ def test_uncoupled_gases_diffuse_freely_from_a_uniform_phase():
     phases = sg.sample(0, 20.0, 40_000, psf_um=None)
     steps = phases[:, 1:] - phases[:, :1]
     assert_mean(steps**2, 4 * 2.0 * np.arange(1, 35) / 20)
-    assert kstest(steps[:, 0], "norm", (0, np.sqrt(0.4))).pvalue > 1e-3
+    assert kstest(steps[:, 0], norm(0, np.sqrt(0.4)).cdf).pvalue > 1e-3
     assert kstest(phases[:, 17], "uniform", (-np.pi, 2 * np.pi)).pvalue > 1e-3
 
 

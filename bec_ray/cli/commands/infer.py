@@ -12,7 +12,7 @@ from bec_ray.core.errors import InputError
 from bec_ray.inference.config import InferenceConfig
 
 if TYPE_CHECKING:
-    from bec_ray.inference.result import Inference
+    from bec_ray.inference.infer import Inference
 
 
 def infer(
@@ -35,7 +35,7 @@ def infer(
 
     from bec_ray.core.staging import staged_together
     from bec_ray.core.tables import columns_of, write_csv
-    from bec_ray.inference.infer import infer as infer_state
+    from bec_ray.inference.infer import try_infer
 
     if decoder and not drift:
         raise InputError("--model is used only for the decoder's drift. Add --drift, or remove it.")
@@ -52,19 +52,20 @@ def infer(
     rows, failures = list[dict[str, Any]](), dict[str, list[str]]()
     with staged_together(out) if out else nullcontext() as drafts:
         for number, (name, stem) in enumerate(zip(inputs.names, stems, strict=True)):
-            try:
-                shots = inputs.phase[inputs.setting == number]
-                state = infer_state(shots, inputs.pixel_um, inputs.psf_um, **given)
-                print(name, indent(state.summary(), "  "), sep="\n", flush=True)
-                rows.append({"setting": number, "name": name} | state.row())
-                if drafts:
-                    _save(state, drafts / stem, f"Simulated: {name}" if inputs.simulated else name)
-                if drift and state.verdict == "thermal":
+            shots = inputs.phase[inputs.setting == number]
+            state = try_infer(shots, inputs.pixel_um, inputs.psf_um, **given)
+            if isinstance(state, str):
+                failures.setdefault(state, []).append(name)
+                continue
+            print(name, indent(state.summary(), "  "), sep="\n", flush=True)
+            rows.append({"setting": number, "name": name} | state.row())
+            if drafts:
+                _save(state, drafts / stem, f"Simulated: {name}" if inputs.simulated else name)
+            if drift and state.verdict == "thermal":
+                try:
                     print(indent(state.drift(vae).summary(), "  "))
-            except (ValueError, ArithmeticError) as error:  # the other fits are still made
-                known = isinstance(error, InputError)
-                cause = str(error) if known else f"the fit failed: {error!r}"
-                failures.setdefault(cause, []).append(name)
+                except InputError as error:
+                    failures.setdefault(str(error), []).append(name)
         if drafts and rows:
             scan = inputs.values(taken=rows[0])
             table = columns_of([row | scan[row["setting"]] for row in rows])

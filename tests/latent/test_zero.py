@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from bec_ray import sine_gordon as sg
+from bec_ray.latent.shots import Zero, find_zero
 from bec_ray.sine_gordon.grid import Grid
-from bec_ray.sine_gordon.zero import Zero, find_zero
 
 
 def imaged(q, shots):
