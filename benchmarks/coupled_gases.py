@@ -145,7 +145,9 @@ def _turn(psi: np.ndarray, potential: np.ndarray, coupling: float, tunnelling: f
     """Half of the tunnelling, the local phase, and the other half."""
     sine = np.float32(math.sin(tunnelling / 2))
     cosine = np.float32(math.cos(tunnelling / 2))
-    parts = np.empty(4 * POINTS, np.float32)  # real and imaginary apart, so that the loop vectorises
+    parts = np.empty(
+        4 * POINTS, np.float32
+    )  # real and imaginary apart, so that the loop vectorises
     for run in range(len(psi)):
         first, second = psi[run, 0], psi[run, 1]
         for z in range(POINTS):
