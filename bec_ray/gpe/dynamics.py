@@ -100,6 +100,8 @@ def _split_steps(
         interaction = float(torch.maximum(g.abs() * field.density, mu).max().detach())
         fastest = float(sum(part.max() for part in kinetic_parts(field, omega)))
         dt = 2.8 / (fastest + 2 * check_number("The field's g|ψ|²", interaction))
+        if noisy:  # a wave that decays by exp(−x) in one step gets only x/sinh x of its heat
+            dt /= max(1, 10 * float(gamma.max().detach()))
     steps = max(
         1, math.ceil(float(span.detach().abs().max()) / check_number("dt", dt, above=0) - 1e-6)
     )

@@ -68,6 +68,30 @@ def test_vortices_phonons_and_rotation():
     )
 
 
+@pytest.mark.parametrize("damping", [0.1, 1.0])
+def test_a_bath_in_nk_gives_each_wave_its_temperature(damping):
+    torch.manual_seed(0)
+    empty, ideal = gpe.Field(torch.zeros(32, 16, 16), 1.0), Experiment(Trap(axial_hz=1e-9))
+    gas = gpe.Condensate(ideal, empty, torch.ones(16, 16), mu=0.0)
+    warm = gas.evolved(4 / damping, damping=damping, temperature_nk=30).field
+    k_x, k_y = warm.wave_numbers
+    atoms = torch.fft.fft2(warm.psi, norm="ortho").abs() ** 2
+    heat = 30 * 20.837 / oscillator_length_um(1) ** 2  # k_B/h is 20.837 Hz per nK
+    assert (atoms * (1 + (k_x**2 + k_y**2) / 2)).mean() == pytest.approx(heat, rel=0.04)
+
+
+def test_all_work_stays_on_the_fields_device():
+    def shot():
+        torch.manual_seed(0)
+        gas = cloud(300, tof_ms=1, trap_hz=50, rotation_hz=5).with_vortices([1], [1])
+        gas = gas.with_phonons(5).evolved(0.2, damping=0.1, temperature_nk=5)
+        return gas.released().refined().psi
+
+    with torch.device("meta"):  # where a tensor that ignored the field's device would have no data
+        elsewhere = shot()
+    assert torch.equal(elsewhere, shot())
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
