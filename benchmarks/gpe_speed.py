@@ -4,9 +4,10 @@
 
 It needs Debian's xmds2 and `pip install pygpe==2.0.4`. Vortices of both signs move for 20 ħ/μ in a
 harmonic trap, with two points to a healing length. The error is the relative L² distance from
-XMDS2's field at a far shorter step, so it also checks the equation. Each solver gets the fewest
+XMDS2's field after 600 steps, so it also checks the equation. Each solver gets the fewest
 steps that reach the error, and one thread. XMDS2 runs RK4 in the interaction picture with μ
 subtracted, vectorised, with FFTW's patient plans. Its compilation and start-up are not counted.
+The row "in torch" gives the trap as a function of time, which the compiled steps do not take.
 """
 
 import math
@@ -24,6 +25,7 @@ import torch
 from pygpe import scalar
 
 from bec_ray import gpe
+from bec_ray.gpe.dynamics import Potential
 
 STEP, DURATION, ERRORS, REPEATS = 0.5, 20.0, (1e-3, 1e-5), 3
 SCRIPT = """<?xml version="1.0" encoding="UTF-8"?>
@@ -88,7 +90,7 @@ def problem(size: int) -> tuple[np.ndarray, np.ndarray]:
     return gpe.cool(cloud, trap, 1, mu=1).psi.numpy(), trap.numpy() - 1
 
 
-def own(psi: np.ndarray, trap: np.ndarray, steps: int, *, dtype: str, order: int) -> Run:
+def own(psi: np.ndarray, trap: Potential, steps: int, *, dtype: str, order: int) -> Run:
     def run() -> tuple[np.ndarray, float]:
         field, start = gpe.Field(psi.astype(dtype), STEP), time.process_time()
         field = gpe.evolve(field, trap, DURATION, dt=DURATION / steps, order=order)
@@ -146,10 +148,10 @@ def fewest_steps(
 
 def main(sizes: list[int], root: str) -> None:
     torch.set_num_threads(1)
-    print("size  error  solver                   steps  CPU seconds")
+    print("size  error  solver                    steps  CPU seconds")
     for size in sizes:
         start = problem(size)
-        exact = xmds2(*start, 2000, dtype="c16", root=root)()[0]
+        exact = xmds2(*start, 600, dtype="c16", root=root)()[0]
         for wanted in ERRORS:
             solvers = {"PyGPE, double": (partial(pygpe, *start), 2)} if wanted > 1e-4 else {}
             # Rounding in single precision comes to more than 1e-5.
@@ -158,10 +160,14 @@ def main(sizes: list[int], root: str) -> None:
                 for order in (2, 4)[wanted < 1e-4 :]:
                     solver = partial(own, *start, dtype=dtype, order=order)
                     solvers[f"bec_ray, order {order}, {name}"] = solver, order
+            if wanted > 1e-4:
+                trap = torch.tensor(start[1]).float()
+                solver = partial(own, start[0], lambda _, trap=trap: trap, dtype="c8", order=2)
+                solvers["bec_ray in torch, single"] = solver, 2
             found = [fewest_steps(*solver, exact, wanted) for solver in solvers.values()]
             times = np.min([[run()[1] for _, run in found] for _ in range(REPEATS)], axis=0)
             for name, (steps, _), seconds in zip(solvers, found, times, strict=True):
-                print(f"{size:4} {wanted:6.0e}  {name:24} {steps:5} {seconds:12.3f}", flush=True)
+                print(f"{size:4} {wanted:6.0e}  {name:25} {steps:5} {seconds:12.3f}", flush=True)
 
 
 if __name__ == "__main__":

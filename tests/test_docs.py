@@ -10,11 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import typer.main
 from astropy.io import fits
 
 import bec_ray
-from bec_ray import pgpe, sine_gordon
+from bec_ray import gpe, pgpe, sine_gordon
 from bec_ray.cli import build_app
 from bec_ray.core.datasets import write_dataset
 from bec_ray.imaging.camera import Camera
@@ -31,7 +32,7 @@ PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 APP = typer.main.get_command(build_app())
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 each_module = pytest.mark.parametrize(
-    "module", [bec_ray, pgpe, sine_gordon], ids=lambda module: module.__name__
+    "module", [bec_ray, gpe, pgpe, sine_gordon], ids=lambda module: module.__name__
 )
 
 
@@ -160,5 +161,7 @@ def test_the_reference_has_the_true_signatures(module):
                 *stated.split(", "),
             }, name
         else:
-            written = eval(f"lambda {stated}: 0", {"pi": math.pi, "Camera": sine_gordon.Camera})
+            written = eval(
+                f"lambda {stated}: 0", {"pi": math.pi, "Camera": sine_gordon.Camera, "torch": torch}
+            )
             assert parameters(written) == parameters(function), name
