@@ -1,9 +1,11 @@
-from dataclasses import dataclass, field
+import pickle
+from dataclasses import dataclass, field, fields
 
 import pytest
 
+from bec_ray.cli import build_app
 from bec_ray.core.config import Config
-from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.errors import InputError, check_integer, check_number, reworded
 from bec_ray.core.units import find_species, oscillator_length_um, quantum_nk
 
 
@@ -58,3 +60,32 @@ def test_units_of_the_papers_trap():
     assert find_species("87Rb") == find_species("rb-87") == find_species("Rb87")
     with pytest.raises(InputError, match="one of Li7"):
         find_species("Xe131")
+
+
+def configs(kind=Config):
+    for each in kind.__subclasses__():
+        yield from (each, *configs(each))
+
+
+def test_every_config_checks_the_ranges_that_it_declares():
+    build_app()  # which imports them
+    bounded = [
+        (kind, name, each.above or each.at_least or 0)
+        for kind in configs()
+        for name, each in kind.options().items()
+        if each.above is not None or each.at_least is not None
+    ]
+    assert len(bounded) > 80
+    for kind, name, least in bounded:
+        required = {each.name: 1 for each in fields(kind) if each.default is each.default_factory}
+        with pytest.raises(InputError, match=f"^{name} (must|takes)"):
+            kind(**required | {name: least - 1})
+
+
+def test_each_interface_words_an_error_its_own_way_and_leaves_the_users_names_alone():
+    error = InputError("run--stack/tof_ms.npy has tof_ms = 2 in 'tof_ms'. Give tof_ms, or --stack.")
+    own = "run--stack/tof_ms.npy has tof_ms = 2 in 'tof_ms'. "
+    assert str(pickle.loads(pickle.dumps(error))) == own + "Give tof_ms, or `stack`."
+    flags = {"tof_ms": "--tof-ms", "stack": "--stack"}
+    assert reworded(str(error), flags) == own + "Give --tof-ms, or --stack."
+    assert reworded("stack must be a stack.", flags) == "--stack must be a stack."

@@ -131,6 +131,9 @@ def test_keywords_are_typed_and_none_is_a_path():
         ]:
             refused = await client.post(f"/reconstruct?{query}", content="1")
             assert refused.status_code == 400 and cause in refused.json()["error"]
+        for headers, name in [({}, "tof_ms"), ({"x-caller": "page"}, "“Time of flight (ms)”")]:
+            refused = await client.post("/reconstruct?tof_ms=-1", content="1", headers=headers)
+            assert refused.json()["error"] == f"{name} must be at least 0, got -1."
         assert (await client.post("/infer")).json()["error"].startswith("The body is empty")
         assert (await client.post("/infer", files={"file": b"1"})).status_code == 415
         assert "See /docs" in (await client.get("/infer")).json()["error"]
