@@ -17,8 +17,7 @@ APP = typer.main.get_command(build_app())
 RELEASED = (Path(__file__).parent / "released_options.txt").read_text().splitlines()
 NEW_KEY = '    etalon_um: float = option(5.0, "Etalon\'s period.", group=OPTICS, above=0)\n'
 USES_THE_KEY = """
-import bec_ray, pytest
-from starlette.testclient import TestClient
+import bec_ray
 from typer.testing import CliRunner
 from bec_ray.cli import build_app
 from bec_ray.distributed.serve import config, gateway, keywords
@@ -33,8 +32,9 @@ assert str(flagged.exception) == "--etalon-um must be above 0, got -1."
 assert "etalon_um: Etalon's period." in bec_ray.reconstruct.__doc__
 assert bec_ray.reconstruct([[0.0] * 16] * 16, pixel_x0=1, etalon_um=3).settings["etalon_um"] == 3
 assert keywords.parse_query("reconstruct", b"etalon_um=2") == {"etalon_um": 2.0}
-web = TestClient(gateway.build_gateway({}, None, config.ServeConfig(), None))
-assert "period (µm)" in web.get("/").text and "<code>etalon_um</code>" in web.get("/docs").text
+web = gateway.build_gateway({}, None, config.ServeConfig(), None)
+page, docs = (route.endpoint.body.decode() for route in web.routes[:2])
+assert "period (µm)" in page and "<code>etalon_um</code>" in docs
 """
 
 
