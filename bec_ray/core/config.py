@@ -76,8 +76,14 @@ class Config:
 
     @classmethod
     def load(cls, path: str | Path | None, **overrides: Any) -> Self:
-        """Read a TOML file, or start from the defaults; overrides that are not None win."""
+        """Read a TOML file, or start from the defaults; overrides that are not None win.
+
+        A path in the file counts from the file's own folder.
+        """
         values = {} if path is None else read_toml(path)
+        for name, option in cls._declared().items():
+            if path and option.path and isinstance(values.get(name), str) and values[name]:
+                values[name] = Path(path).parent / values[name]
         try:
             return cls.from_dict(cls.overridden(values, overrides))
         except InputError as error:

@@ -1,7 +1,7 @@
 """What a lab could recover, found by simulating its gas and its camera and reconstructing."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -9,12 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from bec_ray import gpe, pgpe
-from bec_ray.core.config import Config
-from bec_ray.core.errors import InputError, check_integer, check_number
-from bec_ray.core.experiment import Experiment, Gas, Noise, Optics, Trap
-from bec_ray.core.units import find_species, oscillator_length_um
+from bec_ray.core.errors import InputError
+from bec_ray.core.experiment import Noise, Optics
 from bec_ray.core.vortices import find_vortices, in_cloud, places_of, vortex_table
 from bec_ray.evaluation.benchmark import Trial
+from bec_ray.evaluation.config import PlanConfig
 from bec_ray.imaging.forward import ForwardModel
 from bec_ray.scenes.cold_states import moving_state, rotating_state
 from bec_ray.scenes.scene import Scene
@@ -25,71 +24,10 @@ GASES = {
     "moving": "a cold cloud with about 6 moving vortices of mixed sign",
     "thermal": "a thermal cloud at twice the ground state's energy",
 }
-_MU = 4.0, 60.0  # the chemical potentials that are quick to simulate, in ħω
+_PHOTONS = 1000.0  # in a pixel, unless the lab states them
 _HOTTEST_MU = 30.0  # above it a thermal cloud has more modes than the wave fit handles in time
 _FINE_X0 = 0.1  # pixels and blur that resolve every gas here
 _GOOD = 0.8
-
-
-@dataclass(frozen=True)
-class PlanConfig(Config):
-    """A lab's 2D gas and its absorption imaging, in the trap."""
-
-    trap_hz: float
-    axial_hz: float
-    atoms: float
-    pixel_um: float
-    psf_um: float | None = None
-    numerical_aperture: float | None = None  # of a pupil, in place of the Gaussian psf_um
-    species: str = "Rb87"
-    scattering_length_a0: float | None = None
-    photons: float = 1000.0  # detected in one pixel of the probe frame
-    imaged_fraction: float | None = None  # by default, enough for a peak optical density of 1.5
-    shots: int = 2
-    seed: int = 0
-    defocus_um: float = 0.0
-
-    def __post_init__(self) -> None:
-        for name in ("trap_hz", "axial_hz", "atoms", "pixel_um", "photons"):
-            check_number(name, getattr(self, name), above=0)
-        if (self.psf_um is None) == (self.numerical_aperture is None):
-            raise InputError("Give the resolution once: as psf_um or as numerical_aperture.")
-        check_integer("shots", self.shots, at_least=1)
-        check_integer("seed", self.seed)
-        if not _MU[0] <= self.mu <= _MU[1]:
-            raise InputError(
-                f"This gas has μ = {self.mu:.3g} ħω, and the planner covers {_MU[0]:g} to "
-                f"{_MU[1]:g}. Check atoms and axial_hz."
-            )
-
-    @property
-    def c_nl(self) -> float:
-        return self.experiment.coupling * self.atoms
-
-    @property
-    def mu(self) -> float:
-        """The Thomas–Fermi chemical potential, in ħω."""
-        return math.sqrt(self.c_nl / math.pi)
-
-    @property
-    def x0_um(self) -> float:
-        return oscillator_length_um(self.trap_hz, self.species)
-
-    @property
-    def experiment(self) -> Experiment:
-        optics = Optics(
-            pixel_um=self.pixel_um,
-            psf_um=self.psf_um,
-            numerical_aperture=self.numerical_aperture,
-            defocus_um=self.defocus_um,
-            imaged_fraction=self.imaged_fraction,
-        )
-        return Experiment(
-            Trap("harmonic", self.trap_hz, axial_hz=self.axial_hz),
-            Gas(self.species, self.atoms, self.scattering_length_a0),
-            optics=optics,
-            noise=Noise(counted=True, photons=self.photons),
-        )
 
 
 @dataclass(frozen=True)
@@ -139,9 +77,34 @@ def plan(config: PlanConfig, gas: str) -> Iterator[Outcome]:
             return
 
 
+def advice(config: PlanConfig, outcomes: Sequence[Outcome]) -> str:
+    """What all that `plan` gave says: what is recovered now, and what more would take."""
+    now, lines, atoms = outcomes[0], [], config.atoms or 0
+    for goal in ("places", "charges"):
+        enough = next((outcome for outcome in outcomes if goal in outcome.recovered), None)
+        if enough is None:
+            lines.append(f"No imaging that was tried gives the {goal}.")
+        elif enough is not now:
+            optics, needs = enough.optics, []
+            if optics.pixel_um != now.optics.pixel_um:
+                blur, aperture = optics.psf_um, optics.numerical_aperture
+                parts = [f"a blur of {blur:.2f} µm"] if blur or not aperture else []
+                parts += [f"a numerical aperture of {aperture:.2f}"] if aperture else []
+                lens = " and ".join(parts)
+                needs.append(f"pixels of {optics.pixel_um:.2f} µm with {lens}")
+            if optics.defocus_um != now.optics.defocus_um:
+                needs.append("the cloud in focus")
+            if enough.signal > 1:
+                beyond = ", which is more atoms than the cloud has" * (enough.imaged_atoms > atoms)
+                needs.append(f"{enough.signal:,} times the signal{beyond}")
+            lines.append(f"The {goal} came with {' and '.join(needs)}.")
+    return " ".join([f"As it is: {now.recovered}.", *lines])
+
+
 def _ever_better(config: PlanConfig) -> Iterator[Optics]:
     """Down to pixels and a blur that resolve the gas, or to all that an aperture of 1 passes."""
-    optics, pixel = config.experiment.optics, config.pixel_um
+    optics = config.experiment.optics
+    pixel = optics.pixel_um or 0.0
     if optics.defocus_um:
         yield optics
     optics = replace(optics, defocus_um=0.0)
@@ -159,10 +122,8 @@ def _ever_better(config: PlanConfig) -> Iterator[Optics]:
 
 
 def _blur_um(optics: Optics, config: PlanConfig) -> float:
-    """The σ that `reconstruct` is told. For a pupil it is the usual 0.21 λ/NA."""
-    if optics.numerical_aperture is None:
-        return optics.psf_um or 0.0
-    return 0.21 * find_species(config.species).wavelength_um / optics.numerical_aperture
+    """The σ that `reconstruct` is told."""
+    return math.hypot(optics.psf_um or 0, replace(config.experiment, optics=optics).pupil_um)
 
 
 def _fields(config: PlanConfig, gas: str) -> list[gpe.Field]:
@@ -236,8 +197,9 @@ def _attempt(
     config: PlanConfig, gas: str, fields: list[gpe.Field], optics: Optics, signal: int
 ) -> Outcome:
     """The pooled counts and the median fidelity of method "auto"."""
-    assert optics.pixel_um is not None
-    noise = Noise(True, signal * config.photons * (optics.pixel_um / config.pixel_um) ** 2)
+    own = config.experiment.optics.pixel_um
+    assert optics.pixel_um and own and config.atoms
+    noise = Noise(True, signal * (config.photons or _PHOTONS) * (optics.pixel_um / own) ** 2)
     experiment = replace(config.experiment, optics=optics, noise=noise)
     pixel_x0, psf_x0 = optics.pixel_um / config.x0_um, _blur_um(optics, config) / config.x0_um
     # A place is right within a pixel, or within a core's radius if that is more.
@@ -247,7 +209,9 @@ def _attempt(
         # More atoms are imaged at the same optical density, so only their noise changes.
         model = replace(ForwardModel.of(experiment, field), counted=signal**-0.5)
         scene = _LabScene(field, model, random, config.x0_um, reach)
-        trial = Trial.of(scene, pixel_x0=pixel_x0, psf_x0=psf_x0, binned=True, seed=config.seed)
+        trial = Trial.of(
+            scene, pixel_x0=pixel_x0, psf_x0=psf_x0, binned=optics.binned, seed=config.seed
+        )
         counts += trial.counts
         imaged = signal * config.atoms * float(model.imaged_fraction)
         figures.append((imaged, float(model.optical_density(field.density).max()), trial.fidelity))

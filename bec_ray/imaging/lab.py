@@ -77,6 +77,8 @@ class Setup(_Flat):
         super().__post_init__()
         if self.roi and 0 in self.roi[2:]:
             raise InputError(f"roi needs a width and a height above 0, got {self.roi}.")
+        if self.psf_x0 is not None and self.psf_um is not None:
+            raise InputError("Give the blur once: as psf_x0 or as psf_um.")
         self.experiment  # noqa: B018 (its parts check the rules between their keys)
 
     @classmethod
@@ -94,10 +96,14 @@ class Setup(_Flat):
         return self.pixel_um
 
     @property
-    def x0_um(self) -> float | None:
-        """The oscillator length. In an elliptical trap it is that of ω = √(ω_x ω_y)."""
+    def elliptical(self) -> bool:
+        return isinstance(self.trap_hz, tuple) and self.trap_hz[0] != self.trap_hz[1]
+
+    @property
+    def x0_um(self) -> float:
+        """The oscillator length, of ω = √(ω_x ω_y). Without `trap_hz`, 1 µm stands in for it."""
         hz = math.sqrt(math.prod(self.trap_hz)) if isinstance(self.trap_hz, tuple) else self.trap_hz
-        return hz and oscillator_length_um(hz, self.species)
+        return oscillator_length_um(hz, self.species) if hz else 1.0
 
     @property
     def experiment(self) -> Experiment:
@@ -106,7 +112,7 @@ class Setup(_Flat):
         if self.binned is None:
             keys["binned"] = self.pixel_x0 is None
         for name in ("pixel", "psf"):
-            if keys[f"{name}_x0"] is not None and self.x0_um:
+            if keys[f"{name}_x0"] is not None and self.trap_hz:
                 keys[f"{name}_um"] = keys[f"{name}_x0"] * self.x0_um
         made: dict[str, Any] = {}
         for name, part in _PARTS.items():
@@ -193,11 +199,9 @@ class Lab(FileLayout, Setup):
     @classmethod
     def of(cls, lab: Lab | str | Path | None = None, **overrides: Any) -> Self:
         """A lab, its TOML file or the defaults, under the overrides that are not None."""
-        values = (lab if isinstance(lab, Lab) else cls.load(lab)).to_dict() if lab else {}
-        for key, each in cls.options().items():
-            if each.path and isinstance(lab, str | Path) and values.get(key):
-                values[key] = Path(lab).parent / values[key]
-        return cls(**cls.overridden(values, overrides))
+        if lab and not isinstance(lab, Lab):
+            return cls.load(lab, **overrides)
+        return cls(**cls.overridden(vars(lab) if lab else {}, overrides))
 
     @property
     def calibrated(self) -> bool:

@@ -42,8 +42,6 @@ class ReconstructionConfig(Setup):
             raise InputError(
                 "Give the pixel size once: as pixel_x0, or as pixel_um with tof_ms and trap_hz."
             )
-        if self.psf_x0 is not None and self.psf_um is not None:
-            raise InputError("Give the blur once: as psf_x0 or as psf_um.")
         if self.pixel_um is not None and self.tof_ms is None:
             raise InputError("pixel_um needs tof_ms, the time of flight: 0 in the trap.")
         for name in ("psf_um", "core_um", "numerical_aperture"):
@@ -66,8 +64,7 @@ class ReconstructionConfig(Setup):
     @property
     def round(self) -> bool:
         """Whether the trap is harmonic, with one frequency."""
-        elliptical = isinstance(self.trap_hz, tuple) and self.trap_hz[0] != self.trap_hz[1]
-        return self.has_scale and not elliptical
+        return self.has_scale and not self.elliptical
 
     @classmethod
     def for_lab(cls, lab: Lab, **settings: Any) -> Self:
@@ -83,14 +80,14 @@ class ReconstructionConfig(Setup):
     def camera(self) -> Camera:
         from bec_ray.imaging.camera import Camera  # which loads numpy, as --help must not
 
-        experiment, unit = self.experiment, self.x0_um or 1.0
+        experiment, unit = self.experiment, self.x0_um
         pixel_x0 = self.pixel_x0 or self.pixel_um / unit  # type: ignore[operator]
         psf_x0 = math.hypot(self.psf_x0 or (self.psf_um or 0) / unit, experiment.pupil_um / unit)
         return Camera(pixel_x0, psf_x0, experiment.optics.binned)
 
     @property
     def core_pixels(self) -> float | None:
-        return self.core_um and self.core_um / (self.x0_um or 1.0) / self.camera().pixel_x0
+        return self.core_um and self.core_um / self.x0_um / self.camera().pixel_x0
 
     @property
     def note(self) -> str:

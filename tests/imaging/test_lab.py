@@ -1,6 +1,7 @@
 """A lab's flat keys, the experiment that they make, and what a reconstruction takes from them."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import bec_ray
 from bec_ray import InputError, Lab, pgpe
 from bec_ray.core.experiment import Experiment, Flight, Gas, Optics, Trap
 from bec_ray.core.units import oscillator_length_um
+from bec_ray.evaluation.config import PlanConfig
 from bec_ray.phase.settings import ReconstructionConfig
 
 
@@ -78,3 +80,18 @@ def test_a_result_is_kept_unless_a_key_that_it_depends_on_has_changed():
     lab = Lab(pixel_x0=0.1, roi="0,0,9,9", alpha=1.3, saturation_counts=math.inf, photons=50)
     assert ReconstructionConfig.for_lab(lab).repeats(stored)
     assert not ReconstructionConfig.for_lab(lab, trap_hz=(50, 60)).repeats(stored)
+
+
+def test_the_planner_reads_the_manuals_file_and_refuses_what_it_cannot_simulate(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "images.md").read_text("utf-8")
+    (file := tmp_path / "lab.toml").write_text(manual.split("```toml")[1].split("```")[0], "utf-8")
+    gas = {"axial_hz": 628, "atoms": 3000}
+    planned = PlanConfig.of(file, **gas)
+    assert planned.experiment.optics.pixel_um == 0.1 and round(planned.c_nl) == 186
+    for keys, message in [
+        ({}, "needs axial_hz, `atoms`"),
+        (gas | {"tof_ms": 5}, "in the trap"),
+        (gas | {"trap_hz": (80, 125)}, "round harmonic"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            PlanConfig.of(file, **keys)

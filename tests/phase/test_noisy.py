@@ -117,7 +117,15 @@ def test_the_planner_sees_a_pupil_out_of_focus_and_then_focuses_it(monkeypatch):
         return bec_ray.reconstruct(0 * image, **options)
 
     monkeypatch.setattr("bec_ray.evaluation.benchmark.reconstruct", look)
-    lab = planner.PlanConfig(100, 628, 3000, 0.2, numerical_aperture=0.3, defocus_um=20, shots=1)
+    lab = planner.PlanConfig(
+        trap_hz=100,
+        axial_hz=628,
+        atoms=3000,
+        pixel_um=0.2,
+        numerical_aperture=0.3,
+        defocus_um=20,
+        shots=1,
+    )
     tried = [
         (o.optics.numerical_aperture, o.optics.defocus_um) for o in planner.plan(lab, "rotating")
     ]
