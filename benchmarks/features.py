@@ -22,7 +22,7 @@ from bec_ray.imaging.exposure import Exposure
 from bec_ray.pgpe.basis import hermite_functions, quadrature, synthesise
 from bec_ray.pgpe.snapshots import from_table
 from bec_ray.phase.networks.config import NetworksConfig
-from bec_ray.phase.networks.paper_nets import PaperNets
+from bec_ray.phase.networks.nets import PaperNets
 from bec_ray.scenes.cold import ColdScene
 from bec_ray.scenes.cold_states import rotating_state
 from bec_ray.scenes.thermal import PIXEL_X0, ThermalScene, thermal_scenes

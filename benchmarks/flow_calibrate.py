@@ -17,8 +17,7 @@ from scipy.special import log_expit, logit
 
 from bec_ray.core.vortices import LEAST_CONFIDENCE, vortex_table
 from bec_ray.phase.flow.balance import Terms
-from bec_ray.phase.flow.charge_calibration import PATH, SUREST, ChargeCalibration
-from bec_ray.phase.flow.charges import solve_ising
+from bec_ray.phase.flow.charges import SUREST, ChargeCalibration, solve_ising
 from bec_ray.phase.flow.cloud import NotACloudError, fit_cloud
 from bec_ray.phase.flow.cores import Cores
 from bec_ray.phase.flow.couplings import find_couplings
@@ -123,11 +122,12 @@ if __name__ == "__main__":
     arranged = rigid + list(find(symmetric(CALIBRATION, 90), *CAMERAS))
     rigid_odds = fit_rigid_odds(rigid, free)
     free = [f for f in free if f.cores.sharp and not is_symmetric(f.cores.places, f.cores.centre)]
+    weights = ChargeCalibration.path.with_name("couplings.safetensors")
     calibration = ChargeCalibration(
         *np.round([*fit_moving(free), rigid_odds, fit_sound(arranged, rigid_odds)], 2).tolist(),
-        hashlib.sha256(PATH.with_name("couplings.safetensors").read_bytes()).hexdigest(),
+        hashlib.sha256(weights.read_bytes()).hexdigest(),
         ranges(free),
         ranges(arranged),
     )
-    PATH.write_text(calibration.to_json())
+    calibration.save()
     print(calibration)

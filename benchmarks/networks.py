@@ -19,9 +19,8 @@ from bec_ray.pgpe import SimulationConfig, simulate_task
 from bec_ray.pgpe.snapshots import from_table
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.model import load_model
-from bec_ray.phase.networks.paper_nets import PaperNets
-from bec_ray.phase.networks.samples import make_windows, split_rows, unpack_rows
-from bec_ray.phase.networks.task import NetworksTask
+from bec_ray.phase.networks.nets import PaperNets
+from bec_ray.phase.networks.task import NetworksTask, make_windows, split_rows, unpack_rows
 from bec_ray.scenes.thermal import PIXEL_X0, thermal_scenes
 from bec_ray.training.step import Learner
 

@@ -18,8 +18,8 @@ from bec_ray.evaluation.benchmark import Trial
 from bec_ray.imaging.exposure import Exposure
 from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.expansion import expand
+from bec_ray.phase.wave.likelihood import polish, relax
 from bec_ray.phase.wave.noise import measure_noise
-from bec_ray.phase.wave.trials import polish, relax
 from bec_ray.scenes.scores import VortexCounts, fidelity
 from bec_ray.scenes.thermal import SHAPE, ThermalScene, central_density
 

@@ -15,9 +15,9 @@ from bec_ray.core.datasets import read_dataset
 from bec_ray.core.formats import FORMAT_VERSION
 from bec_ray.core.resuming import read_record
 from bec_ray.evaluation.benchmark import pool
-from bec_ray.phase.networks.cloud import potential
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.model import load_model
+from bec_ray.phase.networks.restoration import potential
 from bec_ray.phase.networks.task import NetworksTask
 from bec_ray.scenes.scores import fidelity
 from bec_ray.training.run import read_history

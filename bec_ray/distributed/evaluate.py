@@ -19,6 +19,7 @@ from bec_ray.evaluation.benchmark import KIND, score_scene
 from bec_ray.pgpe import read_ensemble, snapshots
 from bec_ray.phase.settings import ReconstructionConfig
 from bec_ray.scenes.thermal import ThermalScene, central_density
+from bec_ray.training.weights import weights_digest
 
 _ROWS_PER_TASK = 25
 
@@ -68,7 +69,7 @@ def evaluate(
         "dataset": read_manifest(dataset)["config"],
         "energies": energies,
         "per_energy": per_energy,
-        "weights": settings.model and _digest(settings.model),
+        "weights": settings.model and weights_digest(settings.model),
     }
     total = sum(len(rows) for rows, _ in tasks)
     generate_dataset(score, len(tasks), out, kind=KIND, config=config, rows=total, **running)
@@ -93,11 +94,5 @@ def evaluate_vae(model: Path, dataset: Path, out: Path, **running: Unpack[Runnin
         row |= {"lambda_t_um": state.lambda_t_um.value, "p_value": state.equilibrium_p_value}
         return pa.Table.from_pylist([row])
 
-    count, made_of = len(config["settings"]), {"weights": _digest(model), "dataset": config}
+    count, made_of = len(config["settings"]), {"weights": weights_digest(model), "dataset": config}
     generate_dataset(score, count, out, kind="latent_scores", config=made_of, rows=count, **running)
-
-
-def _digest(model: str | Path) -> str:
-    from bec_ray.training.weights import weights_digest  # torch is slow to import
-
-    return weights_digest(model)

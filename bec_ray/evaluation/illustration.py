@@ -9,9 +9,9 @@ from bec_ray.core.errors import InputError
 from bec_ray.core.vortices import vortex_table
 from bec_ray.phase.networks.colouring import segment
 from bec_ray.phase.networks.config import Colouring
-from bec_ray.phase.networks.inspection import look
 from bec_ray.phase.networks.method import Networks, choose_colouring
 from bec_ray.phase.networks.model import load_model
+from bec_ray.phase.networks.window import prepare
 from bec_ray.phase.observation import Observation
 from bec_ray.phase.result import Reconstruction
 from bec_ray.scenes.scores import overall_sign
@@ -46,14 +46,14 @@ def colouring_stages(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """For ∂ₓφ: the borders' probability, the distance from them, the regions, and named signs."""
     networks = load_model(model)
-    sight = look(Observation(scene.image, scene.camera), networks).sight
-    maps = networks.predict(sight.window)
-    psi = sight.from_image(scene.psi)
+    window = prepare(Observation(scene.image, scene.camera), networks).window
+    maps = networks.predict(window.inputs)
+    psi = window.from_image(scene.psi)
     truth = np.where((np.roll(psi, -1, axis=1) * psi.conj()).imag > 0, 1, -1)
     signs = {}
     routes: list[Colouring] = ["watershed", choose_colouring(networks, None)]
     for route in dict.fromkeys(routes):
-        step = sight.decode(maps, networks.thresholds, route, seed=0)[0][0]
+        step = window.decode(maps, networks.thresholds, route, seed=0)[0][0]
         signs[f"Signs by {route}"] = np.where(step * overall_sign(step, truth) > 0, 1, -1)
-    stages = segment(maps["border"][0], sight.mask, networks.thresholds.border)
+    stages = segment(maps["border"][0], window.mask, networks.thresholds.border)
     return maps["border"][0], *stages, signs | {"True signs": truth}

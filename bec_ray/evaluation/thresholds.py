@@ -10,10 +10,9 @@ from bec_ray.core.errors import InputError, check_integer
 from bec_ray.pgpe import snapshots
 from bec_ray.phase.networks.config import Thresholds
 from bec_ray.phase.networks.cores import find_cores
-from bec_ray.phase.networks.inspection import look
 from bec_ray.phase.networks.model import Model
-from bec_ray.phase.networks.samples import split_rows
-from bec_ray.phase.networks.sight import Sight
+from bec_ray.phase.networks.task import split_rows
+from bec_ray.phase.networks.window import Window, prepare
 from bec_ray.phase.observation import Observation, UnexplainedError
 from bec_ray.scenes.scores import VortexCounts
 from bec_ray.scenes.thermal import ThermalScene
@@ -25,7 +24,7 @@ CANDIDATES = {"vortex": (0.2, 0.3, 0.4, 0.5, 0.6, 0.7), "border": (0.1, 0.15, 0.
 @dataclass(frozen=True)
 class Example:
     scene: ThermalScene
-    sight: Sight
+    window: Window
     maps: Arrays
 
 
@@ -39,12 +38,12 @@ def validation_examples(model: Model, dataset: str | Path, images: int) -> list[
     for snapshot, rho_0 in zip(snapshots.from_table(rows), rows["rho_0"].to_pylist(), strict=True):
         scene = ThermalScene(snapshot, rho_0 * config["background"])
         try:
-            sight = look(Observation(scene.image, scene.camera), model).sight
+            window = prepare(Observation(scene.image, scene.camera), model).window
         except UnexplainedError:
             continue
-        maps = model.predict(sight.window)
+        maps = model.predict(window.inputs)
         needed = {name: maps[name] for name in ("vortex", "border", "magnitude")}
-        examples.append(Example(replace(scene), sight, needed))  # without its cached images
+        examples.append(Example(replace(scene), window, needed))  # without its cached images
     if not examples:
         raise InputError(f"No cloud of {dataset} is familiar to the model. Give its training data.")
     return examples
@@ -57,12 +56,14 @@ def score_threshold(examples: list[Example], name: str, value: float) -> float:
     """
     thresholds, counts = Thresholds(**{name: value}), VortexCounts()
     for example in examples:
-        sight, maps = example.sight, example.maps
+        window, maps = example.window, example.maps
         if name == "vortex":
-            x, y, sure = find_cores(maps["vortex"][0] * sight.mask, value, sight.window["density"])
-            found = sight.vortices(x, y, np.zeros_like(x), sure)
+            x, y, sure = find_cores(
+                maps["vortex"][0] * window.mask, value, window.inputs["density"]
+            )
+            found = window.vortices(x, y, np.zeros_like(x), sure)
         else:
-            found = sight.decode(maps, thresholds, "watershed", seed=0)[1]
+            found = window.decode(maps, thresholds, "watershed", seed=0)[1]
         counts += replace(example.scene).count(found)
     if name == "vortex":
         return 2 * counts.matched / max(counts.true + counts.found, 1)

@@ -14,8 +14,8 @@ import numpy as np
 
 from bec_ray.core.errors import InputError
 from bec_ray.core.units import find_species
-from bec_ray.imaging.blocks import block_means
 from bec_ray.imaging.lab import Lab, window_of
+from bec_ray.imaging.pixels import block_means
 
 Frames = dict[str, np.ndarray]  # by role: atoms, probe and dark
 

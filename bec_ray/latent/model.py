@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from bec_ray.latent.shots import MAX_PIXELS, MIN_PIXELS, check_imaging, check_le
 from bec_ray.latent.vae import KIND, VAE
 from bec_ray.sine_gordon.phases import centre_branch, real_array
 from bec_ray.sine_gordon.sampler import check_request
-from bec_ray.training.weights import load_weights, restore
+from bec_ray.training.weights import Stored, load_network
 
 ACTIVE_NATS = 0.05  # a neuron is active if its mean KL term is above this
 SHIPPED = ("single", "grouped")
@@ -124,8 +124,8 @@ def load_model(model: LatentModel | str | Path | None = None) -> LatentModel:
     """A shipped model ("single", the default, or "grouped"), a weights file, or a run's folder."""
     if isinstance(model, LatentModel):
         return model
-    if model is None or model in SHIPPED:
-        return _shipped(model or "single")
+    if model is None or (isinstance(model, str) and model in SHIPPED):
+        return read_model(model_file(model), repr(model or "single"))
     return read_model(Path(model), str(model))
 
 
@@ -135,18 +135,12 @@ def model_file(model: str | None = None) -> Path:
     return Path(__file__).with_name(f"{name}.safetensors") if name in SHIPPED else Path(name)
 
 
-@cache
-def _shipped(name: str) -> LatentModel:
-    return read_model(model_file(name), repr(name))
-
-
 def read_model(path: Path, name: str) -> LatentModel:
-    tensors, header = load_weights(path, KIND)
-    try:
-        config, phases = VaeConfig.from_dict(header["config"]), header["phases"]
-        with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use
-            network = VAE(config.family, config.latents, np.array(phases["autocovariance"]))
-    except KeyError, TypeError, ValueError, IndexError:
-        raise InputError(f"{path} has a damaged header. Train the model again.") from None
-    restore(network, tensors, path)
-    return LatentModel(network.eval(), config, phases, name)
+    return load_network(path, KIND, _model, name)
+
+
+def _model(stored: Stored, name: str) -> LatentModel:
+    config, phases = VaeConfig.from_dict(stored.header["config"]), stored.header["phases"]
+    covariance = np.array(phases["autocovariance"])
+    network = stored.in_torch(lambda: VAE(config.family, config.latents, covariance))
+    return LatentModel(network, config, phases, name)

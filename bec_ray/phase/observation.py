@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bec_ray.imaging.blocks import block_means
 from bec_ray.imaging.camera import Camera
-from bec_ray.imaging.defects import fill_nearest
+from bec_ray.imaging.pixels import block_means, fill_nearest
 
 
 class UnexplainedError(Exception):

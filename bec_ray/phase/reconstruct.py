@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from bec_ray.core.errors import InputError
 from bec_ray.core.options import with_keywords
 from bec_ray.files.readers import Shot, as_image, read_mask
-from bec_ray.imaging.defects import usable_pixels
 from bec_ray.imaging.lab import Lab
+from bec_ray.imaging.pixels import usable_pixels
 from bec_ray.phase.methods import solve
 from bec_ray.phase.region import find_region
 from bec_ray.phase.result import Reconstruction

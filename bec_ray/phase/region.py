@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bec_ray.imaging.blocks import block_means
 from bec_ray.imaging.lab import window_of
+from bec_ray.imaging.pixels import block_means
 from bec_ray.phase.result import Reconstruction
 
 _BLOCK_X0 = 0.75  # wider than a vortex core or a thermal ripple

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bec_ray.imaging.blocks import block_means
+from bec_ray.imaging.pixels import block_means
 from bec_ray.pgpe.basis import pixel_axes
 from bec_ray.phase.result import Reconstruction
 from bec_ray.plots.style import SKY, VERMILION, YELLOW

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from bec_ray.imaging.camera import Camera
-from bec_ray.imaging.defects import usable_pixels
 from bec_ray.imaging.exposure import Exposure, photograph
+from bec_ray.imaging.pixels import usable_pixels
 
 GRID = np.arange(-60, 61) * 0.1
 BELL = np.exp(-(GRID**2 + GRID[:, None] ** 2) / 2)

@@ -9,12 +9,11 @@ from bec_ray.evaluation import plan as planner
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.exposure import Exposure, photograph
 from bec_ray.pgpe.basis import pixel_axes
-from bec_ray.phase.wave.background import smooth_background
 from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.expansion import expand
 from bec_ray.phase.wave.lifted import LiftedSearch
-from bec_ray.phase.wave.locate import locate
-from bec_ray.phase.wave.noise import measure_noise
+from bec_ray.phase.wave.noise import measure_noise, smooth_background
+from bec_ray.phase.wave.noisy import locate
 from bec_ray.scenes.scores import count_vortices, fidelity
 from bec_ray.scenes.thermal import central_density
 
@@ -143,7 +142,7 @@ def misplaced(shoot, modes, exposure, camera, shift=0.0, more=0):
     return cloud.moved(shift, -shift, more), noise.profile(expansion, None)
 
 
-def test_a_molten_search_finds_the_centre_and_a_missing_shell(shoot, thermal_modes):
+def test_a_short_search_finds_the_centre_and_a_missing_shell(shoot, thermal_modes):
     exposure = Exposure(read_noise=0.05)
     cloud, profile = misplaced(shoot, thermal_modes[3], exposure, Camera(PIXEL), 0.1, -1)
     found = locate(cloud, profile, np.random.default_rng(0))

@@ -1,14 +1,19 @@
 """Charges and their probabilities from Ising couplings, log p(s) = sᵀ J s / 2 + constant."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
+
+from bec_ray.phase.calibration import Calibration
 
 _MOST_ENUMERATED = 13
 _REPLICAS, _TEMPERATURES = 512, 24
+SUREST = 0.999
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,3 +71,33 @@ def clusters(distances: np.ndarray) -> np.ndarray:
     for first, second, *_ in linkage(squareform(distances, checks=False))[:-1].astype(int):
         groups.append(groups[first] | groups[second])
     return np.array(groups)
+
+
+@dataclass(frozen=True)
+class ChargeCalibration(Calibration):
+    """From the evidence for a charge to its confidence. benchmarks/flow_calibrate.py fits it.
+
+    Attributes:
+        sharpness: multiplies the network's log odds of a moving charge.
+        margin: is then taken off them, since a wrong charge costs more than a missing one.
+        rigid_odds: the log odds of a lattice, before the places are seen.
+        sound: the weight of sound against a lattice, in `Rivals.alike`.
+        couplings_sha256: of the weights that were calibrated.
+        moving, arranged: what the first two, and `sound`, were measured on: the number of images,
+            and the least and greatest of each property. Beyond the greatest number of cores or
+            roughness, no moving charge is given.
+    """
+
+    sharpness: float
+    margin: float
+    rigid_odds: float
+    sound: float
+    couplings_sha256: str
+    moving: dict[str, Any]
+    arranged: dict[str, Any]
+
+    kind, path = "charge calibration", Path(__file__).with_name("charges.json")
+
+    def confidence(self, chance: np.ndarray) -> np.ndarray:
+        """From the network's probability of each moving charge."""
+        return np.asarray(expit(self.sharpness * logit(chance) - self.margin).clip(0.5, SUREST))

@@ -7,8 +7,7 @@ from scipy.special import expit
 
 from bec_ray.core.vortices import LEAST_CONFIDENCE
 from bec_ray.phase.flow.balance import Balance, Terms
-from bec_ray.phase.flow.charge_calibration import SUREST, ChargeCalibration
-from bec_ray.phase.flow.charges import solve_ising
+from bec_ray.phase.flow.charges import SUREST, ChargeCalibration, solve_ising
 from bec_ray.phase.flow.cores import Cores
 from bec_ray.phase.flow.couplings import find_couplings
 from bec_ray.phase.flow.lattice import fit_lattice, is_symmetric
@@ -60,7 +59,7 @@ def find_signs(cores: Cores, pixel_x0: float, random: np.random.Generator) -> Si
     charges, chance = np.ones(count), np.full(count, 0.5)
     if count <= calibration.moving["cores"][1]:
         charges, chance = solve_ising(find_couplings(cores), random).decide()
-    # Through noise or blur these probabilities proved too high, so none is claimed. Nor is one
+    # Through noise or blur these probabilities proved too high, so none is given. Nor is one
     # where every vortex meets the same sound, which the network takes for independent evidence.
     symmetric = is_symmetric(cores.places, cores.centre)
     trusted = (

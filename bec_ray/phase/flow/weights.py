@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from itertools import product
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from safetensors import safe_open
 from scipy.special import expit
 
-from bec_ray.core.formats import parse_header
+from bec_ray.training.weights import load_network
 
 KIND = "flow network"
+_ARRAYS = attrgetter("arrays")
 _STRIP = 512  # pixels whose windows are copied at once, so that they stay in the cache
 
 
@@ -42,13 +43,9 @@ class Layer:
         return np.moveaxis(self.weight, (0, 1), (-1, -2)).reshape(-1, len(self.bias)).copy()
 
 
-@cache
 def shipped(name: str) -> dict[str, np.ndarray]:
     """The tensors of "cores" or "couplings", which jobs/configs/phase/flow_NAME.toml made."""
-    path = Path(__file__).with_name(f"{name}.safetensors")
-    with safe_open(path, "np") as file:
-        parse_header(file.metadata()["bec_ray"], path, KIND)
-        return {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    return load_network(Path(__file__).with_name(f"{name}.safetensors"), KIND, _ARRAYS)
 
 
 def layers_of(tensors: dict[str, np.ndarray]) -> dict[str, Callable[[np.ndarray], np.ndarray]]:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from bec_ray.phase.networks.cloud import resample
+from bec_ray.phase.networks.restoration import resample
 
 _ROUNDS = 12
 

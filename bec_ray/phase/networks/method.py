@@ -1,28 +1,43 @@
 """`method="networks"`: from an image to a reconstruction."""
 
-from dataclasses import replace
-from typing import get_args
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, get_args
 
 import numpy as np
 
 from bec_ray.core.errors import InputError
 from bec_ray.core.vortices import in_cloud, places_of, vortex_table
+from bec_ray.phase.calibration import Calibration
 from bec_ray.phase.methods import Method
-from bec_ray.phase.networks.cloud import scale
 from bec_ray.phase.networks.config import Colouring
 from bec_ray.phase.networks.flow import current, integrate
-from bec_ray.phase.networks.inspection import look
 from bec_ray.phase.networks.model import Model, load_model
-from bec_ray.phase.networks.sight import Sight
+from bec_ray.phase.networks.restoration import scale
+from bec_ray.phase.networks.window import Window, prepare
 from bec_ray.phase.result import Reconstruction
 from bec_ray.scenes.thermal import PIXEL_X0
 
-_LEAST_CERTAINTY = 0.55  # below this, validation images are coloured little better than by chance
 _PREDICTED = "Predicted by networks trained on simulated thermal clouds; no residual proves it."
 _UNSIGNED = (
     "The networks cannot tell the flow's direction through this noise or blur. The vortices listed "
     "are likely places only."
 )
+
+
+@dataclass(frozen=True)
+class NetworksCalibration(Calibration):
+    """benchmarks/calibrate_networks.py measures it with the shipped weights. It serves any others.
+
+    Attributes:
+        least_certainty: of the signs. Below it, images are coloured little better than by chance.
+        measured: the number of images, and the range of each of their settings.
+    """
+
+    least_certainty: float
+    measured: dict[str, Any]
+
+    kind, path = "networks calibration", Path(__file__).with_name("calibration.json")
 
 
 class Networks(Method):
@@ -37,14 +52,14 @@ class Networks(Method):
     def solve(self) -> Reconstruction:
         networks, camera = load_model(self.model), self.observation.camera
         route, shape = choose_colouring(networks, self.colouring), self.observation.image.shape
-        subject = look(self.observation, networks)
-        cloud, sight, density = subject.cloud, subject.sight, subject.density.clip(0)
-        maps = networks.predict(sight.window)
-        steps, vortices = sight.decode(maps, networks.thresholds, route, self.seed)
+        prepared = prepare(self.observation, networks)
+        cloud, window, density = prepared.cloud, prepared.window, prepared.density.clip(0)
+        maps = networks.predict(window.inputs)
+        steps, vortices = window.decode(maps, networks.thresholds, route, self.seed)
         details = {
             "background": cloud.background,
             "radius_x0": cloud.radius,
-            "density_error": sight.error / scale(cloud),
+            "density_error": window.error / scale(cloud),
             "colouring": route,
         }
         found = replace(
@@ -54,20 +69,20 @@ class Networks(Method):
             details=details,
         )
         if "product" in maps:
-            details["sign_certainty"] = certainty = _certainty(maps["product"], sight)
-            if certainty < _LEAST_CERTAINTY:
+            details["sign_certainty"] = certainty = sign_certainty(maps["product"], window)
+            if certainty < NetworksCalibration.shipped().least_certainty:
                 x, y, confidence = (found.vortices[name] for name in ("x", "y", "confidence"))
                 return replace(found, vortices=vortex_table(x, y, np.zeros(len(x)), confidence))
 
-        known = np.where(subject.unseen, np.nan, 1)
+        known = np.where(prepared.unseen, np.nan, 1)
         reach = networks.architecture.reach * cloud.radius / camera.pixel_x0
         known[cloud.distances(shape) > reach] = 0
-        phase = np.angle(sight.to_image(integrate(steps, sight.amplitude), shape))
-        flow = sight.to_image(current(steps, sight.amplitude), shape) / PIXEL_X0
+        phase = np.angle(window.to_image(integrate(steps, window.amplitude), shape))
+        flow = window.to_image(current(steps, window.amplitude), shape) / PIXEL_X0
         return replace(
             found,
             psi=known * np.sqrt(density / scale(cloud)) * np.exp(1j * phase),
-            phase_gradient=known * flow / (density + sight.error + 1e-9),
+            phase_gradient=known * flow / (density + window.error + 1e-9),
             verdict="estimated",
             reason=_PREDICTED,
         )
@@ -82,6 +97,6 @@ def choose_colouring(model: Model, colouring: str | None) -> Colouring:
     return "products" if has_products and colouring != "watershed" else "watershed"
 
 
-def _certainty(log_odds: np.ndarray, sight: Sight) -> float:
+def sign_certainty(log_odds: np.ndarray, window: Window) -> float:
     """The mean of |2p − 1| over the products of signs, within the bulk of the cloud."""
-    return float(np.tanh(abs(log_odds[:, sight.within(1.3)]) / 2).mean())
+    return float(np.tanh(abs(log_odds[:, window.within(1.3)]) / 2).mean())

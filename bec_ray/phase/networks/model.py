@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +9,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from bec_ray.core.errors import InputError
-from bec_ray.phase.networks.compact_net import CompactNet
 from bec_ray.phase.networks.config import Architecture, Thresholds
-from bec_ray.phase.networks.paper_nets import PaperNets
+from bec_ray.phase.networks.nets import CompactNet, PaperNets
 from bec_ray.training.task import Arrays
-from bec_ray.training.weights import load_weights, restore, save_weights, weights_file
+from bec_ray.training.weights import Stored, load_network, save_weights
 
 KIND = "phase_networks"
 SHIPPED = Path(__file__).with_name("compact.safetensors")
@@ -67,17 +64,13 @@ class Model:
 
 def load_model(path: str | Path | None = None) -> Model:
     """The weights in a file or a finished run's folder; by default, those of the package."""
-    file = weights_file(SHIPPED if path is None else path)
-    return _load(file.resolve(), file.stat().st_mtime_ns)
+    return load_network(SHIPPED if path is None else path, KIND, _model)
 
 
-@lru_cache(maxsize=2)
-def _load(file: Path, _changed: int) -> Model:
-    tensors, header = load_weights(file, KIND)
-    if not {"config", "thresholds", "labels", "clouds"} <= header.keys():
-        raise InputError(f"{file} has a damaged header. Make it again.")
+def _model(stored: Stored) -> Model:
+    header = stored.header
+    if missing := {"labels", "clouds"} - header.keys():
+        raise KeyError(missing)
     architecture = Architecture.from_dict(header["config"]["architecture"])
-    with torch.random.fork_rng(devices=[]):  # the starting values are thrown away
-        network = build_network(architecture)
-    restore(network, tensors, file)
-    return Model(network.eval(), architecture, Thresholds.from_dict(header["thresholds"]), header)
+    network = stored.in_torch(lambda: build_network(architecture))
+    return Model(network, architecture, Thresholds.from_dict(header["thresholds"]), header)

@@ -10,7 +10,7 @@ from bec_ray.phase.wave.likelihood import Likelihood
 from bec_ray.phase.wave.search import Search
 
 _ATTEMPTS, _ROUNDS, _ITERATIONS = 12, 80, 50  # their product bounds the time
-_DAMPINGS = (0.22, 0.3, 0.15)  # too little leaves walls; too much melts a hot cloud
+_DAMPINGS = (0.22, 0.3, 0.15)  # too little leaves walls; too much disorders a hot cloud
 # The top shell is the faintest part of the density, and the part that a wrong phase cannot hide
 # in. Residuals are therefore measured against its power.
 _CONVERGED, _PROVEN = 1e-4, 0.05

@@ -6,12 +6,21 @@ orthonormal over the pixels, in order of degree, keeps this true for any frame a
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from bec_ray.imaging.camera import Camera
-from bec_ray.pgpe.basis import hermite_functions, pixel_axes
+from bec_ray.pgpe.basis import (
+    hermite_functions,
+    mode_energies,
+    mode_mask,
+    pixel_axes,
+    quadrature,
+    synthesise,
+)
+
+_DRAWS = 24
 
 
 def density_functions(count: int, x: np.ndarray) -> np.ndarray:
@@ -149,3 +158,18 @@ def expand(
         for x in pixel_axes(image.shape, camera.pixel_x0, centre)
     )
     return Expansion(image, weights, camera, centre, order, x, y)
+
+
+@lru_cache(maxsize=4)
+def thermal_densities(count: int) -> np.ndarray:
+    """Densities as coefficients of χₗ(y) χₖ(x), (draws, 2M − 1, 2M − 1), for M = count.
+
+    They are of Gaussian fields with thermal occupations, ∝ 1/ε. A mode of the top shell holds 1 on
+    average, so the densities scale with its occupation.
+    """
+    normal = np.random.default_rng(0).normal(size=(_DRAWS, count, 2 * count)).view(complex)
+    modes = normal * np.sqrt(mode_mask(count + 1) * count / mode_energies(count + 1) / 2)
+    nodes, weights = quadrature(2 * count)
+    basis, analysis = hermite_functions(count, nodes), density_functions(2 * count - 1, nodes)
+    density = abs(synthesise(modes, basis, basis)) ** 2
+    return np.asarray((analysis * weights) @ density @ (analysis * weights).T)

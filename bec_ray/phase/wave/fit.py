@@ -23,22 +23,19 @@ from bec_ray.pgpe import render, render_slopes
 from bec_ray.phase.methods import Evidence, Method
 from bec_ray.phase.observation import Cloud, UnexplainedError, moments
 from bec_ray.phase.result import Reconstruction, Verdict
-from bec_ray.phase.wave.background import smooth_background
-from bec_ray.phase.wave.confidence import confidence
-from bec_ray.phase.wave.cutoff import ExpandedCloud, find_cliff, survey
+from bec_ray.phase.wave.confidence import WaveCalibration
+from bec_ray.phase.wave.cutoff import (
+    ExpandedCloud,
+    find_cutoff,
+    fit_faint_cutoff,
+    looks_thermal,
+    survey,
+)
 from bec_ray.phase.wave.exact import ExactSolver, is_generic
-from bec_ray.phase.wave.faint import find_faint_cliff, looks_thermal
-from bec_ray.phase.wave.locate import locate
-from bec_ray.phase.wave.noise import Noise, measure_noise
-from bec_ray.phase.wave.noisy import NoisyFit, fit_noisy
+from bec_ray.phase.wave.noise import Noise, measure_noise, smooth_background
+from bec_ray.phase.wave.noisy import NoisyFit, fit_noisy, locate
 
-_SHARP = 300  # the least contrast of a cliff at which a residual can prove a field
-# Without and with hidden ripples, since the lifted search goes on from searches that agree less.
-_LEAST_AGREEMENT = {False: 0.76, True: 0.35}
-_ROUGH_MISFIT, _WORST_MISFIT = 1.3, 1.5  # χ² per degree of freedom
-# Where the optics are slightly misstated, all searches may find the field, and it still fits badly.
-_UNANIMOUS, _WORST_UNANIMOUS_MISFIT = 0.98, 3.0
-_LEAST_CLARITY = 3.7  # below it, independent searches agree on fields that are wrong
+_SHARP = 300  # the least contrast of a cutoff at which a residual can prove a field
 _TOO_REGULAR = (
     "The cloud is too cold or too regular for the wave fit: fields with other charges may have "
     "the same density."
@@ -112,14 +109,14 @@ class WaveFit(Method):
         image, offset, unit = seen.scaled
         # Weighted fits are slow, and only an image that could be proven repays them.
         weights = seen.weights if seen.white_noise < 0.002 * unit else None
-        cut = find_cliff(image, weights, seen.camera, start)
+        cut = find_cutoff(image, weights, seen.camera, start)
         if (cut is None or cut.contrast < _SHARP) and (
             background := smooth_background(image, seen.camera.pixel_x0)
         ) is not None:
             image, offset = image - background, offset + unit * float(background.max())
             centre, radius = moments(image, seen.camera.pixel_x0)
             start = replace(start, centre=centre, radius=radius)
-            cut = find_cliff(image, weights, seen.camera, start)
+            cut = find_cutoff(image, weights, seen.camera, start)
         return _Prepared(image, weights, offset, unit, start, cut)
 
     @_stage
@@ -127,7 +124,7 @@ class WaveFit(Method):
         camera, (image, weights, _, _, start, cloud) = self.observation.camera, self._prepared
         # Whether the pixels are points or areas shows in so clean an image, so both are tried.
         for other in (None, replace(camera, binned=not camera.binned)):
-            cloud = cloud if other is None else find_cliff(image, weights, other, start)
+            cloud = cloud if other is None else find_cutoff(image, weights, other, start)
             if cloud is None or cloud.contrast < _SHARP:
                 break
             solver = ExactSolver(cloud, self.seed)
@@ -148,14 +145,14 @@ class WaveFit(Method):
         if seen.weights is not None:
             wide = wide.inpainted(seen.missing)
         noise = measure_noise(wide, seen.weights)
-        return find_faint_cliff(wide, noise.mean, prepared.cut), noise
+        return fit_faint_cutoff(wide, noise.mean, prepared.cut), noise
 
     def estimate(self) -> Field:
         (cloud, noise), seen, cut = self._faint, self.observation, self._prepared.cut
-        # A top mode's occupation, over the noise in the atoms of a unit area.
-        clarity = (cloud.occupation or 0) / noise.typical**0.5 / seen.camera.pixel_x0
-        if clarity < _LEAST_CLARITY:
-            bearable = noise.share * clarity / _LEAST_CLARITY
+        limits = WaveCalibration.shipped()
+        signal_to_noise = (cloud.occupation or 0) / noise.typical**0.5 / seen.camera.pixel_x0
+        if signal_to_noise < limits.least_signal_to_noise:
+            bearable = noise.share * signal_to_noise / limits.least_signal_to_noise
             raise UnexplainedError(
                 f"The noise is {noise.share:.0%} of the density, and this cloud's phase needs it "
                 f"under about {bearable:.0%}. Image more atoms, or with more light."
@@ -164,8 +161,7 @@ class WaveFit(Method):
         if cut is None or cut.count != cloud.count:
             cloud = locate(cloud, profile, random)
         fit = fit_noisy(cloud, profile, random)
-        worst = _WORST_UNANIMOUS_MISFIT if fit.agreement > _UNANIMOUS else _WORST_MISFIT
-        if fit.agreement < _LEAST_AGREEMENT[fit.blurred] or fit.misfit > worst:
+        if limits.refuses(fit):
             raise UnexplainedError(
                 f"No field explained the image: independent searches agree to {fit.agreement:.2f}, "
                 f"and the best leaves χ² = {fit.misfit:.1f} per degree of freedom. The image is "
@@ -175,7 +171,7 @@ class WaveFit(Method):
             raise UnexplainedError(_TOO_REGULAR)
         agree = f"independent searches agree to {fit.agreement:.2f}"
         reason = f"{_explains(fit.cloud)} within its noise of {noise.share:.1%}, and {agree}."
-        if fit.misfit > _ROUGH_MISFIT or fit.agreement < _LEAST_AGREEMENT[False]:
+        if fit.misfit > limits.rough_misfit or fit.agreement < limits.least_agreement:
             reason = (
                 f"The field is only rough: {agree}, and the best leaves χ² = "
                 f"{fit.misfit:.1f} per degree of freedom. Go by each vortex's confidence."
@@ -230,10 +226,11 @@ def _rated(field: Field) -> pa.Table:
     found = field_vortices(field.modes, field.cloud)
     if field.noisy is None:
         return found
-    x, y, charge = (found[name].to_numpy() for name in ("x", "y", "charge"))
-    (column, row), camera = field.cloud.expansion.centre, field.cloud.expansion.camera
-    chance = confidence(field.noisy, (x - column) * camera.pixel_x0, (y - row) * camera.pixel_x0)
-    return vortex_table(x, y, charge * (chance >= LEAST_CONFIDENCE), chance)
+    z, expansion = places_of(found), field.cloud.expansion
+    at = (z - complex(*expansion.centre)) * expansion.camera.pixel_x0
+    chance = WaveCalibration.shipped().confidence(field.noisy, at.real, at.imag)
+    charge = found["charge"].to_numpy() * (chance >= LEAST_CONFIDENCE)
+    return vortex_table(z.real, z.imag, charge, chance)
 
 
 def field_vortices(modes: np.ndarray, cloud: ExpandedCloud) -> pa.Table:

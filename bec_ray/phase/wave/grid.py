@@ -1,5 +1,9 @@
-"""The grid on which the searches work, held as four quadrants so that parity halves the work."""
+"""The searches' grid, and the density on it, with the camera undone as far as the noise allows.
 
+The grid is held as four quadrants, so that parity halves the work.
+"""
+
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,9 +18,11 @@ from bec_ray.pgpe.basis import (
     synthesise,
 )
 from bec_ray.pgpe.transform import make_transform, mirror, pack, unpack
-from bec_ray.phase.wave.restore import Restored
+from bec_ray.phase.wave.cutoff import ExpandedCloud
+from bec_ray.phase.wave.expansion import Axis, density_functions, thermal_densities
 
 SINGLE, REAL = np.dtype(np.complex64), np.dtype(np.float32)
+_PRIOR_WIDENING = 2  # the search does better with noisy ripples than with none
 
 
 class Grid:
@@ -56,7 +62,7 @@ class Grid:
         modes = self._to_modes @ unpack(blocks, self._count) @ self._to_modes.T
         return np.asarray(modes * self._mask)
 
-    def drag(self, state: np.ndarray) -> np.ndarray:
+    def force(self, state: np.ndarray) -> np.ndarray:
         """Re⟨x − Px, ∇Px⟩, along x and y. It points from the true centre toward the grid's.
 
         x − Px is the force that holds a search in the space of the modes, and a shifted field
@@ -82,7 +88,7 @@ def quadrants(values: np.ndarray, dtype: np.dtype = REAL) -> np.ndarray:
     return parts
 
 
-class Sight(NamedTuple):
+class Wiener(NamedTuple):
     """A `Restored` density and its filter, with the nodes in the quadrants' order."""
 
     measured: np.ndarray
@@ -102,17 +108,17 @@ class Sight(NamedTuple):
 
 
 @njit(nogil=True, cache=True, fastmath=True)
-def refilled(sight: Sight, density: np.ndarray) -> np.ndarray:
+def refilled(wiener: Wiener, density: np.ndarray) -> np.ndarray:
     """The measured density, plus what the camera would not have seen of this one. Both are flat."""
-    half = len(sight.x) // 2
+    half = len(wiener.x) // 2
     parts, whole = density.reshape(4, half, half), np.empty((2 * half, 2 * half), np.float32)
     for q in range(4):
         for i in range(half):
             source, row = parts[q, i], whole[q // 2 * half + i, q % 2 * half :]
             for j in range(half):
                 row[j] = source[j]
-    seen = sight.y @ (sight.known * (sight.y.T @ whole @ sight.x)) @ sight.x.T
-    filled = (sight.measured + density).reshape(4, half, half)
+    seen = wiener.y @ (wiener.known * (wiener.y.T @ whole @ wiener.x)) @ wiener.x.T
+    filled = (wiener.measured + density).reshape(4, half, half)
     for q in range(4):
         for i in range(half):
             part, out = seen[q // 2 * half + i, q % 2 * half :], filled[q, i]
@@ -126,3 +132,47 @@ def mirror_in_place(grid: np.ndarray) -> None:
     a, b, c, d = grid[0].ravel(), grid[1].ravel(), grid[2].ravel(), grid[3].ravel()
     for i in range(a.size):
         a[i], b[i], c[i], d[i] = mirror(a[i], b[i], c[i], d[i])
+
+
+@dataclass(frozen=True)
+class Restored:
+    """A Wiener estimate. A density ρ on the grid would come out as y (known ∘ (yᵀ ρ x)) xᵀ."""
+
+    density: np.ndarray
+    variance: np.ndarray  # large where the frame is cropped, or the blur hides the ripples
+    x: np.ndarray
+    y: np.ndarray
+    known: np.ndarray
+    hidden: float  # the share of the variance that is unseen ripples, and not noise
+
+
+def restore(cloud: ExpandedCloud, nodes: np.ndarray, flat_prior: float | None = None) -> Restored:
+    """Filter in the basis of the camera's singular vectors, where it only scales each component.
+
+    The components' variances are a thermal cloud's, unless `flat_prior` gives one for all.
+    """
+    expansion = cloud.expansion
+
+    def diagonalise(axis: Axis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        u, gains, v = np.linalg.svd(axis.r)
+        missing = len(v) - len(gains)
+        return np.pad(u, [(0, 0), (0, missing)]), np.pad(gains, (0, missing)), v
+
+    (u_x, gains_x, v_x), (u_y, gains_y, v_y) = diagonalise(expansion.x), diagonalise(expansion.y)
+    gains = np.outer(gains_y, gains_x)
+    if flat_prior is not None:
+        prior = np.full(gains.shape, flat_prior)
+    elif cloud.occupation is None:
+        prior = expansion.power.sum() / gains.size / gains.max() ** 2
+    else:
+        spectrum = ((v_y @ thermal_densities(cloud.count) @ v_x.T) ** 2).mean(axis=0)
+        prior = (_PRIOR_WIDENING * cloud.occupation) ** 2 * spectrum
+    noise = cloud.noise + 1e-18 * expansion.power.sum()
+    variance = prior * noise / (gains**2 * prior + noise)
+    mean = variance * gains / noise * (u_y.T @ expansion.coefficients @ u_x)
+    functions = density_functions(expansion.order + 1, nodes).T
+    x, y, known = functions @ v_x.T, functions @ v_y.T, variance * gains**2 / noise
+    # Half of the square of coefficients is known to be zero.
+    spread = y**2 @ variance @ x.T**2 / 2
+    step, hidden = nodes[1] - nodes[0], (variance * (1 - known)).sum() / variance.sum()
+    return Restored(y @ mean @ x.T, spread, x, y, known * step**2, float(hidden))

@@ -13,14 +13,13 @@ from numba import njit
 
 from bec_ray.pgpe.transform import Transform, from_grid, scale, squared, to_grid
 from bec_ray.phase.wave.cutoff import ExpandedCloud
-from bec_ray.phase.wave.grid import Grid, Sight, mirror_in_place, quadrants, refilled
-from bec_ray.phase.wave.replicas import mean_field
-from bec_ray.phase.wave.restore import restore
+from bec_ray.phase.wave.grid import Grid, Wiener, mirror_in_place, quadrants, refilled, restore
+from bec_ray.phase.wave.search import mean_field
 
 # The noise of a component that is half trusted, over the peak density, in x₀. Noise stirs.
-_HEATS = np.geomspace(0.155, 0.112, 5)
-_SNAPSHOTS, _STEP = 25, 192  # at each heat, and the iterations between them
-CYCLE = len(_HEATS) * _SNAPSHOTS * _STEP
+_TEMPERATURES = np.geomspace(0.155, 0.112, 5)
+_SNAPSHOTS, _STEP = 25, 192  # at each temperature, and the iterations between them
+CYCLE = len(_TEMPERATURES) * _SNAPSHOTS * _STEP
 _STIFFNESS, _EVENNESS = 0.07, 0.7  # the metric is |δx|² + w δy², with w ∝ 1/⟨ρ⟩^evenness
 _DAMPING, _DAMPING_POWER = 0.13, 0.63
 _FIELD_STEP, _DENSITY_STEP = 0.61, 0.28
@@ -48,10 +47,10 @@ class LiftedSearch:
         """
         fixed = self._grid.transform, self._gains, self._weights
         snapshots = []
-        for heat in _HEATS * self._peak:
-            sight = Sight.of(restore(cloud, self._grid.nodes, heat**2), self._total)
+        for temperature in _TEMPERATURES * self._peak:
+            wiener = Wiener.of(restore(cloud, self._grid.nodes, temperature**2), self._total)
             for _ in range(_SNAPSHOTS):
-                _reflect(*fixed, sight, self._blocks, self._x.ravel(), self._y)
+                _reflect(*fixed, wiener, self._blocks, self._x.ravel(), self._y)
                 snapshots.append(self._grid.modes(self._blocks))
         mean = mean_field(np.array(snapshots[-len(snapshots) // 3 :]), snapshots[-1])
         return np.asarray(np.sqrt(self._total) * mean)
@@ -62,7 +61,7 @@ def _reflect(
     t: Transform,
     gains: np.ndarray,
     weights: np.ndarray,
-    sight: Sight,
+    wiener: Wiener,
     blocks: np.ndarray,
     x: np.ndarray,
     y: np.ndarray,
@@ -72,7 +71,7 @@ def _reflect(
         to_grid(t, blocks)
         mirror_in_place(t.grid)
         if iteration % _FILTER_EVERY == 0:
-            seen = refilled(sight, y)
+            seen = refilled(wiener, y)
         _step(t.grid.ravel(), x, seen, y, weights)
         mirror_in_place(t.grid)
         from_grid(t, blocks)

@@ -7,9 +7,26 @@ import numpy as np
 
 from bec_ray.phase.wave.cutoff import ExpandedCloud
 from bec_ray.phase.wave.lifted import CYCLE, LiftedSearch
-from bec_ray.phase.wave.replicas import STEP, align, find_consensus, overlap, time_average
-from bec_ray.phase.wave.search import NoiseProfile, Search
-from bec_ray.phase.wave.trials import Trial, carry, filling, follow, polish, recentre, recut, relax
+from bec_ray.phase.wave.likelihood import (
+    Trial,
+    carry,
+    filling,
+    follow,
+    polish,
+    recentre,
+    recut,
+    relax,
+)
+from bec_ray.phase.wave.search import (
+    DAMPING,
+    STEP,
+    NoiseProfile,
+    Search,
+    align,
+    find_consensus,
+    overlap,
+    time_average,
+)
 
 # Searches, and snapshots in each, without and with hidden ripples. They bound the time.
 _ROUNDS = {False: ((4, 30), (4, 80), (6, 190)), True: ((8, 50),)}
@@ -19,6 +36,9 @@ _CLOSE, _ROUGH, _HOPELESS = 0.93, 0.3, 0.12  # fidelities between the best field
 _EXPLAINED = 1.12  # χ² per degree of freedom
 _EMPTY = 0.48  # the top shell's filling
 _cost = attrgetter("cost")
+_PROBES_X0 = 0.07 * np.array([[1, 1], [-1, -1], [1, -1], [-1, 1]])
+_FURTHEST_X0 = 0.2  # in one step
+_FILLED = 0.66  # the least `filling` of a shell that is added
 
 
 @dataclass(frozen=True)
@@ -47,7 +67,7 @@ def fit_noisy(cloud: ExpandedCloud, profile: NoiseProfile, random: np.random.Gen
             best, mean, followers = _lift(cloud, found.modes, profile)
             iterations += len(followers) * CYCLE
         else:
-            # Melting the best field again removes walls that are left in it.
+            # Annealing the best field again removes walls that are left in it.
             again = time_average(search, random, snapshots, best.modes)
             iterations += snapshots * STEP
             best = min(best, relax(cloud, again, profile), key=_cost)
@@ -102,3 +122,40 @@ def _lift(
 
 def _unit(modes: np.ndarray) -> np.ndarray:
     return np.asarray(modes / np.linalg.norm(modes))
+
+
+def locate(
+    cloud: ExpandedCloud, profile: NoiseProfile, random: np.random.Generator
+) -> ExpandedCloud:
+    """The centre and the cutoff, from searches that have not yet found the field.
+
+    The density's ramp gives the centre to 0.1 oscillator lengths, and may miss one shell. The hard
+    edge of the cutoff carries much of what the image says about the phase, and half a pixel's error
+    blunts it. Even a disordered search shows that edge better than the density does.
+    """
+    cloud = _centred(cloud, profile, random, 20)
+    if Search(cloud, profile).refills:  # then the ramp errs less often than this test
+        return _centred(cloud, profile, random, 20)
+    wider = cloud.moved(0, 0, 1)
+    filled = filling(time_average(Search(wider, profile), random, 60)) > _FILLED
+    return _centred(wider if filled else cloud, profile, random, 30)
+
+
+def _centred(
+    cloud: ExpandedCloud, profile: NoiseProfile, random: np.random.Generator, snapshots: int
+) -> ExpandedCloud:
+    """Move to where the mean force vanishes, by a straight line through four probes."""
+    forces, modes = [], None
+    for probe in _PROBES_X0:
+        search = Search(cloud.moved(*probe), profile)
+        search.restart(random) if modes is None else search.resume(modes)
+        search.softness, samples = 0.3, []
+        for _ in range(snapshots):
+            search.wander(60, DAMPING[search.refills])
+            samples.append(search.force())
+        forces.append(np.mean(samples[3:], axis=0))
+        modes = search.modes()
+    slope = np.vdot(_PROBES_X0, forces) / np.vdot(_PROBES_X0, _PROBES_X0)
+    if not slope > 0:
+        return cloud
+    return cloud.moved(*np.clip(-np.mean(forces, axis=0) / slope, -_FURTHEST_X0, _FURTHEST_X0))

@@ -8,9 +8,14 @@ The trust k is 1 where a is exact, and 0 where it is unknown. Where a blur hides
 finest ripples, a takes those from |p|². While searching, λ = 0, and P also damps the high modes: a
 wall between patches of ψ and of its conjugate then costs energy, and shrinks. To settle into the
 nearest solution, the damping is off and λ > 0.
+
+Through noise, a search that freezes keeps its walls. A warmer one moves among the fields that the
+image allows, and its time average is close to their mean. Independent searches then say how far
+that mean can be trusted.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +23,18 @@ from numba import njit
 
 from bec_ray.pgpe.transform import Transform, from_grid, scale, squared, to_grid
 from bec_ray.phase.wave.cutoff import ExpandedCloud
-from bec_ray.phase.wave.grid import Grid, Sight, mirror_in_place, quadrants, refilled
-from bec_ray.phase.wave.restore import restore
+from bec_ray.phase.wave.grid import Grid, Wiener, mirror_in_place, quadrants, refilled, restore
 
 _MOSTLY_HIDDEN = 0.4
 _REFILL_EVERY = 4  # iterations
 # The noise's variance at each node, relative to its mean, from the nodes and their density.
 NoiseProfile = Callable[[np.ndarray, np.ndarray], np.ndarray]
+STEP = 100  # iterations between snapshots
+_SOFTNESS = {
+    False: (0.22, 0.5),
+    True: (0.2, 0.3),
+}  # first and last, without and with hidden ripples
+DAMPING = {False: 0.1, True: 0.16}
 
 
 class _Target(NamedTuple):
@@ -34,7 +44,7 @@ class _Target(NamedTuple):
     doubt: np.ndarray  # the density's variance over its usual error
     pull: np.ndarray
     slack: np.ndarray
-    sight: Sight
+    wiener: Wiener
     refills: bool
 
 
@@ -59,9 +69,9 @@ class Search:
         self.refills = profile is not None and restored.hidden > _MOSTLY_HIDDEN
         grids = np.sqrt(variance), variance / (usual + negligible), density, density
         sigma, doubt, pull, slack = (quadrants(grid).ravel() for grid in grids)
-        self._target = _Target(sigma, doubt, pull, slack, Sight.of(restored, total), self.refills)
+        self._target = _Target(sigma, doubt, pull, slack, Wiener.of(restored, total), self.refills)
         self.softness = 0.6
-        _aim(self._target, self._target.sight.measured, np.float32(self.softness))
+        _aim(self._target, self._target.wiener.measured, np.float32(self.softness))
         spread = quadrants(variance / (4 * density + 2 * np.sqrt(variance))).ravel()
         self.noise_gap = float(((1 - slack) ** 2 * spread).sum())
 
@@ -81,9 +91,9 @@ class Search:
         """The amplitudes (M, M) where the search is now."""
         return np.asarray(self._unit * self._grid.modes(self._blocks))
 
-    def drag(self) -> np.ndarray:
+    def force(self) -> np.ndarray:
         """Its mean over time is proportional to the error in the cloud's centre, as (x, y)."""
-        return self._grid.drag(self._x)
+        return self._grid.force(self._x)
 
     def settle(self) -> np.ndarray:
         """The amplitudes of the nearest local solution. The search itself is unchanged."""
@@ -120,7 +130,7 @@ def _reflect(
     c, p, x = blocks.ravel(), t.grid.ravel(), state.ravel()
     pull, slack, beta, leak = target.pull, target.slack, rates[0], rates[1]
     gap, tiny = np.float32(0), np.float32(1e-20)
-    _aim(target, target.sight.measured, rates[2])
+    _aim(target, target.wiener.measured, rates[2])
     for iteration in range(iterations):
         to_grid(t, blocks)
         mirror_in_place(t.grid)
@@ -128,7 +138,7 @@ def _reflect(
             own = np.empty(x.size, np.float32)
             for i in range(x.size):
                 own[i] = squared(p[i])
-            _aim(target, refilled(target.sight, own), rates[2])
+            _aim(target, refilled(target.wiener, own), rates[2])
         gap = np.float32(0)
         for i in range(x.size):
             inward = p[i] - x[i]
@@ -151,3 +161,54 @@ def _aim(target: _Target, density: np.ndarray, softness: float) -> None:
         rho = max(density[i], zero)
         trust = one / (one + softness * doubt[i] / (four * rho + two * sigma[i]))
         pull[i], slack[i] = trust * np.sqrt(rho), one - trust
+
+
+@dataclass(frozen=True)
+class Consensus:
+    modes: np.ndarray
+    agreement: float  # the fidelity between the means of two halves of the searches
+
+
+def time_average(
+    search: Search, random: np.random.Generator, count: int, start: np.ndarray | None = None
+) -> np.ndarray:
+    """The mean of the later of `count` snapshots of one search, from `start` or from scratch."""
+    if start is None:
+        search.restart(random)
+    else:
+        search.resume(start)
+    snapshots = []
+    for softness in np.geomspace(*_SOFTNESS[search.refills], count):
+        search.softness = softness
+        search.wander(STEP, DAMPING[search.refills])
+        snapshots.append(search.modes())
+    return mean_field(np.array(snapshots[count // 3 :]), snapshots[-1])
+
+
+def find_consensus(replicas: np.ndarray) -> Consensus:
+    """The mean of independent answers (searches, M, M), in which outliers count less."""
+    typical = max(replicas, key=lambda a: sum(overlap(a, b) for b in replicas))
+    mean = mean_field(replicas, typical, robust=True)
+    halves = [mean_field(half, mean, robust=True) for half in (replicas[::2], replicas[1::2])]
+    return Consensus(mean, overlap(*halves))
+
+
+def overlap(a: np.ndarray, b: np.ndarray) -> float:
+    """The fidelity of two fields, with the better of b and its conjugate."""
+    return float(abs(np.vdot(align(b[None], a), a)) ** 2 / (np.vdot(a, a) * np.vdot(b, b)).real)
+
+
+def align(fields: np.ndarray, guide: np.ndarray) -> np.ndarray:
+    """Each field or its conjugate, at the global phase that is closest to the guide's."""
+    direct, mirrored = np.tensordot(fields.conj(), guide, 2), np.tensordot(fields, guide, 2)
+    flip = abs(mirrored) > abs(direct)
+    turn = np.exp(1j * np.angle(np.where(flip, mirrored, direct)))
+    return np.asarray(np.where(flip[:, None, None], fields.conj(), fields) * turn[:, None, None])
+
+
+def mean_field(fields: np.ndarray, guide: np.ndarray, robust: bool = False) -> np.ndarray:
+    """The mean of fields, each turned to match it. If `robust`, those far from it count less."""
+    for _ in range(3):
+        weights = [overlap(guide, field) ** 2 + 1e-12 for field in fields] if robust else None
+        guide = np.average(align(fields, guide), axis=0, weights=weights)
+    return guide

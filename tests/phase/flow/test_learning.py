@@ -10,8 +10,8 @@ import torch
 
 from bec_ray.phase.flow import weights
 from bec_ray.phase.flow.core_net import core_maps, network_inputs
+from bec_ray.phase.flow.couplings import link_states
 from bec_ray.phase.flow.learning.prepare import load_config, prepare_task
-from bec_ray.phase.flow.pair_net import link_states
 from bec_ray.training.config import TrainingConfig
 from bec_ray.training.step import Learner
 from bec_ray.training.weights import load_weights

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bec_ray.imaging.camera import Camera
-from bec_ray.phase.flow.charge_calibration import PATH, ChargeCalibration
+from bec_ray.phase.flow.charges import ChargeCalibration
 from bec_ray.phase.flow.fit import FlowFit
 from bec_ray.phase.flow.lattice import is_symmetric
 from bec_ray.phase.observation import Observation
@@ -54,5 +54,5 @@ def test_turns_and_mirrors_are_seen_anywhere_and_seldom_by_chance():
 
 
 def test_the_calibration_is_that_of_the_shipped_couplings():
-    weights = PATH.with_name("couplings.safetensors").read_bytes()
+    weights = ChargeCalibration.path.with_name("couplings.safetensors").read_bytes()
     assert ChargeCalibration.shipped().couplings_sha256 == hashlib.sha256(weights).hexdigest()

@@ -12,10 +12,9 @@ from bec_ray.core.datasets import read_dataset
 from bec_ray.core.errors import InputError
 from bec_ray.pgpe import SimulationConfig
 from bec_ray.phase.networks.config import NetworksConfig
-from bec_ray.phase.networks.features import _filters
 from bec_ray.phase.networks.model import build_network, load_model
-from bec_ray.phase.networks.samples import split_rows
-from bec_ray.phase.networks.task import prepare_task
+from bec_ray.phase.networks.nets import _filters
+from bec_ray.phase.networks.task import prepare_task, split_rows
 from bec_ray.training.run import train
 from bec_ray.training.step import Learner
 

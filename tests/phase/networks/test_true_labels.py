@@ -6,25 +6,25 @@ import torch
 
 from bec_ray.core.vortices import windings
 from bec_ray.pgpe import render
-from bec_ray.phase.networks.cloud import potential, resample
 from bec_ray.phase.networks.colouring import colour_borders
 from bec_ray.phase.networks.config import Thresholds
 from bec_ray.phase.networks.cores import charges_by_circulation, find_cores, suppress, verify_cores
 from bec_ray.phase.networks.flow import current, integrate
 from bec_ray.phase.networks.labels import MARGIN, inner, make_labels, phase_steps
-from bec_ray.phase.networks.sight import Sight
+from bec_ray.phase.networks.restoration import potential, resample
+from bec_ray.phase.networks.window import Window
 from bec_ray.scenes.scores import VortexCounts, fidelity
 from bec_ray.scenes.thermal import PIXEL_X0
 
 
 def perfect(case):
-    """The sight of a case, the maps that perfect networks would give, and the true steps."""
+    """The window of a case, the maps that perfect networks would give, and the true steps."""
     psi = torch.from_numpy(case.psi)[None]
     maps = {name: label[0].numpy() for name, label in make_labels(psi).items()}
     maps["product"] = 8 * maps["product"] - 4
     mask = inner(potential(256, (127.5, 127.5))) < 7.5**2 / 2
-    sight = Sight({"density": 100 * abs(case.psi) ** 2, "error": 0}, mask, (MARGIN, MARGIN), 1.0)
-    return sight, maps, inner(phase_steps(psi)[0].numpy()) * mask
+    window = Window({"density": 100 * abs(case.psi) ** 2, "error": 0}, mask, (MARGIN, MARGIN), 1.0)
+    return window, maps, inner(phase_steps(psi)[0].numpy()) * mask
 
 
 def test_labels_ignore_conjugation_and_mark_each_winding(cases):
@@ -42,8 +42,8 @@ def test_labels_ignore_conjugation_and_mark_each_winding(cases):
 def test_true_products_give_back_the_true_steps_and_vortices(cases):
     counts = VortexCounts()
     for case in cases[:4]:
-        sight, maps, truth = perfect(case)
-        steps, vortices = sight.decode(maps, Thresholds(), "products", seed=0)
+        window, maps, truth = perfect(case)
+        steps, vortices = window.decode(maps, Thresholds(), "products", seed=0)
         assert np.array_equal(steps, truth) or np.array_equal(steps, -truth)
         counts += case.count(vortices)
     assert min(counts.recall, counts.precision, counts.colouring) > 0.99
@@ -61,19 +61,19 @@ def test_true_borders_give_back_the_true_steps_but_for_regions_a_pixel_wide(case
 
 def test_true_steps_give_back_the_field_and_its_gradient(cases):
     case = cases[0]
-    sight, _, steps = perfect(case)
-    amplitude = sight.amplitude
-    assert fidelity(integrate(steps, amplitude), inner(case.psi) * sight.mask) > 0.9999
+    window, _, steps = perfect(case)
+    amplitude = window.amplitude
+    assert fidelity(integrate(steps, amplitude), inner(case.psi) * window.mask) > 0.9999
     within = inner(case.mask)
-    found = (current(steps, amplitude) / sight.density / PIXEL_X0)[:, within]
+    found = (current(steps, amplitude) / window.density / PIXEL_X0)[:, within]
     truth = inner(case.phase_gradient)[:, within]
     assert ((found - truth) ** 2).sum() < 1e-4 * (truth**2).sum()
 
 
 def test_the_papers_circulations_give_the_true_charges(cases):
-    sight, maps, steps = perfect(cases[0])
-    x, y, sure = find_cores(maps["vortex"][0] * sight.mask, 0.5, sight.window["density"])
-    counts = cases[0].count(sight.vortices(x, y, charges_by_circulation(x, y, steps), sure))
+    window, maps, steps = perfect(cases[0])
+    x, y, sure = find_cores(maps["vortex"][0] * window.mask, 0.5, window.inputs["density"])
+    counts = cases[0].count(window.vortices(x, y, charges_by_circulation(x, y, steps), sure))
     assert min(counts.recall, counts.precision, counts.colouring) > 0.97
 
 

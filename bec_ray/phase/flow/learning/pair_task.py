@@ -1,35 +1,76 @@
 """Training the network of the couplings."""
 
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
 import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from bec_ray.core.config import Config
+from bec_ray.core.errors import check_integer
 from bec_ray.phase.flow.charges import clusters
-from bec_ray.phase.flow.learning.config import FlowNetworkConfig
-from bec_ray.phase.flow.learning.pair_examples import FLOW_ORDERS
-from bec_ray.phase.flow.learning.rows import from_table
-from bec_ray.phase.flow.learning.task import FlowTask
-from bec_ray.phase.flow.pair_net import OUTPUTS, link_states, local_couplings
-from bec_ray.phase.flow.pairs import LINKS, WAVES, mirrored, network_inputs
-from bec_ray.training.task import Arrays
+from bec_ray.phase.flow.couplings import (
+    LINKS,
+    OUTPUTS,
+    WAVES,
+    link_states,
+    local_couplings,
+    mirrored,
+    network_inputs,
+)
+from bec_ray.phase.flow.learning.pair_examples import FLOW_ORDERS, from_table
+from bec_ray.phase.flow.weights import KIND
+from bec_ray.training.config import TrainingConfig
+from bec_ray.training.task import Arrays, Task
 
+HELD_OUT = 100  # runs that only validate, unless that is more than half
 _FLOW_SIZES = np.array([0.2, 0.03, 0.008, 0.003])  # radians, typical of each order
 _FLOW_WEIGHT = 0.5
 
 
-class PairTask(FlowTask):
+@dataclass(frozen=True)
+class FlowNetworkConfig(Config):
+    """`runs` clouds are simulated from `cloud_seed`, and each is seen at `snapshots` times.
+
+    The network has `blocks` residual blocks, `channels` wide.
+    """
+
+    network: Literal["couplings"]
+    runs: int
+    snapshots: int
+    channels: int
+    blocks: int
+    cloud_seed: int = 100
+    training: TrainingConfig = field(default_factory=TrainingConfig)
+
+    def __post_init__(self) -> None:
+        for name in ("runs", "snapshots", "channels", "blocks"):
+            check_integer(name, getattr(self, name), at_least=1)
+        check_integer("cloud_seed", self.cloud_seed)
+
+
+class PairTask(Task):
     """The true charges should be likelier than with any one group of them reversed.
 
     A charge is a single bit, so the network also learns to give the flow around each core.
     """
 
+    kind = KIND
+
     def __init__(self, config: FlowNetworkConfig, rows: pa.Table) -> None:
-        super().__init__(config)
+        self.config, self.training = config, config.training
         examples = from_table(rows.slice(0, 1500))["examples"]
         self.mean, self.whitening = _whitening(np.concatenate([e["harmonics"] for e in examples]))
         self.features = network_inputs(examples[0], self.mean, self.whitening)["features"].shape[2]
+
+    def describe(self) -> dict[str, Any]:
+        return {name: value for name, value in self.config.to_dict().items() if name != "training"}
+
+    def unpack(self, table: pa.Table) -> Arrays:
+        return from_table(table)
 
     def build_model(self) -> nn.Module:
         width, message = self.config.channels, self.config.channels // 8

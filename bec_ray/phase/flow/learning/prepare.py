@@ -7,12 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from bec_ray.core.config import read_toml
-from bec_ray.phase.flow.learning.clouds import trajectory
-from bec_ray.phase.flow.learning.config import HELD_OUT, FlowNetworkConfig
 from bec_ray.phase.flow.learning.core_task import CoreFinderConfig, CoreTask
-from bec_ray.phase.flow.learning.pair_examples import pair_example
-from bec_ray.phase.flow.learning.pair_task import PairTask
-from bec_ray.phase.flow.learning.rows import to_table
+from bec_ray.phase.flow.learning.pair_examples import pair_example, to_table, trajectory
+from bec_ray.phase.flow.learning.pair_task import HELD_OUT, FlowNetworkConfig, PairTask
 from bec_ray.training.loop import Progress
 from bec_ray.training.task import Arrays, Task
 

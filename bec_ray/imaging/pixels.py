@@ -1,4 +1,4 @@
-"""Pixels that a fit must ignore: NaNs, a clipped top, and hot pixels."""
+"""Pixels that a fit must ignore, and coarse views of an image in which noise averages out."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ _PLATEAU = 9  # pixels; a cloud's symmetry may give its peak to eight
 
 
 def usable_pixels(image: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
-    """Weights up to 1, with 0 for unusable pixels; None if every pixel has weight 1."""
+    """Weights up to 1, with 0 for NaNs, a clipped top and hot pixels; None if every one is 1."""
     good = np.isfinite(image) if weights is None else np.isfinite(image) & (weights > 0)
     if good.any():
         good &= ~_spikes(image, good)
@@ -43,3 +43,23 @@ def _spikes(image: np.ndarray, good: np.ndarray) -> np.ndarray:
 
         spikes &= abs(image - median_filter(np.where(good, image, low), 3)) > span / 2
     return np.asarray(spikes & (span > 0))
+
+
+def block_means(image: np.ndarray, size: int, stride: int = 1) -> np.ndarray:
+    """Means over whole blocks of size × size samples, taken every `stride` pixels.
+
+    Pixels that are not finite are left out, and a block with under half of them left is NaN.
+    """
+    image = image[::stride, ::stride]
+    rows, columns = (length // size for length in image.shape)
+    image = image[: rows * size, : columns * size]
+
+    def means(values: np.ndarray) -> np.ndarray:
+        strips = values.reshape(rows, size, -1).sum(axis=1, dtype=float)
+        return np.asarray(strips.reshape(rows, columns, size).sum(axis=2) / size**2)
+
+    known = np.isfinite(image)
+    if known.all():
+        return means(image)
+    share = means(known)
+    return means(np.where(known, image, 0)) / np.where(share >= 0.5, share, np.nan)
