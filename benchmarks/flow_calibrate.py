@@ -14,6 +14,7 @@ import numpy as np
 from flow_states import CALIBRATION, cases, lattices, moving, symmetric
 from scipy.optimize import minimize_scalar
 from scipy.special import log_expit, logit
+from tables import ranges
 
 from bec_ray.core.vortices import LEAST_CONFIDENCE, vortex_table
 from bec_ray.phase.flow.balance import Terms
@@ -105,15 +106,14 @@ def fit_sound(images: list[Found], rigid_odds: float) -> float:
     return float(weights[best[len(best) // 2]])
 
 
-def ranges(images: list[Found]) -> dict[str, Any]:
-    measured = {
-        "cores": [len(image.truth) for image in images],
-        "roughness": [round(image.cores.roughness, 3) for image in images],
-        "pixel_x0": [image.case.camera.pixel_x0 for image in images],
-        "psf_x0": [image.case.camera.psf_x0 for image in images],
-        "noise": [image.case.noise for image in images],
-    }
-    return {"images": len(images)} | {name: [min(v), max(v)] for name, v in measured.items()}
+def measured(images: list[Found]) -> dict[str, Any]:
+    return ranges(
+        cores=[len(image.truth) for image in images],
+        roughness=[round(image.cores.roughness, 3) for image in images],
+        pixel_x0=[image.case.camera.pixel_x0 for image in images],
+        psf_x0=[image.case.camera.psf_x0 for image in images],
+        noise=[image.case.noise for image in images],
+    )
 
 
 if __name__ == "__main__":
@@ -126,8 +126,8 @@ if __name__ == "__main__":
     calibration = ChargeCalibration(
         *np.round([*fit_moving(free), rigid_odds, fit_sound(arranged, rigid_odds)], 2).tolist(),
         hashlib.sha256(weights.read_bytes()).hexdigest(),
-        ranges(free),
-        ranges(arranged),
+        measured(free),
+        measured(arranged),
     )
     calibration.save()
     print(calibration)

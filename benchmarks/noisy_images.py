@@ -28,16 +28,16 @@ ROWS = {f"{noise:.0%}, blur {blur}": (Exposure(read_noise=noise), blur) for nois
 ROWS |= {f"{atoms:,} atoms": (Exposure(atoms=atoms), 0) for atoms in (150_000, 15_000)}
 
 
-def limit(case: ThermalScene) -> np.ndarray:
-    modes, middle = case.snapshot.modes.astype(complex), (SHAPE[0] - 1) / 2
-    camera, order = case.camera, 2 * len(modes) - 2
-    expansion = expand(case.image, None, camera, (middle, middle), order)
+def limit(scene: ThermalScene) -> np.ndarray:
+    modes, middle = scene.snapshot.modes.astype(complex), (SHAPE[0] - 1) / 2
+    camera, order = scene.camera, 2 * len(modes) - 2
+    expansion = expand(scene.image, None, camera, (middle, middle), order)
     noise = measure_noise(expansion, None)
     occupation = pgpe.top_occupation(modes[None], atoms=1)
     cloud = ExpandedCloud(expansion, noise.mean, np.inf, occupation)
-    if case.exposure.atoms:  # the search weighs each pixel by its own noise
+    if scene.exposure.atoms:  # the search weighs each pixel by its own noise
         modes = relax(cloud, modes, noise.profile(expansion, None)).modes
-    return pgpe.render(polish(cloud, modes, 5 if case.exposure.atoms else 400).modes)
+    return pgpe.render(polish(cloud, modes, 5 if scene.exposure.atoms else 400).modes)
 
 
 def cell(scores: list[tuple[float, VortexCounts]]) -> str:

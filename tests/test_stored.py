@@ -2,9 +2,11 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow.csv
 import pytest
 import torch
 from safetensors import safe_open
@@ -15,14 +17,20 @@ from bec_ray.core.datasets import read_dataset
 from bec_ray.core.formats import FORMAT_VERSION
 from bec_ray.core.resuming import read_record
 from bec_ray.evaluation.benchmark import pool
+from bec_ray.phase.flow import core_net, couplings, weights
+from bec_ray.phase.flow.charges import ChargeCalibration
+from bec_ray.phase.flow.rings import read_rings
 from bec_ray.phase.networks.config import NetworksConfig
+from bec_ray.phase.networks.method import NetworksCalibration
 from bec_ray.phase.networks.model import load_model
 from bec_ray.phase.networks.restoration import potential
 from bec_ray.phase.networks.task import NetworksTask
+from bec_ray.phase.wave.confidence import WaveCalibration
 from bec_ray.scenes.scores import fidelity
 from bec_ray.training.run import read_history
 from bec_ray.training.step import Learner
 from bec_ray.training.sweep import ended_trials
+from bec_ray.training.weights import load_weights
 
 each_version = pytest.mark.parametrize(
     "folder", [Path(__file__).parent / "fixtures" / f"v{n + 1}" for n in range(FORMAT_VERSION)]
@@ -36,6 +44,21 @@ def test_a_reconstruction_is_still_that_of_its_datasets_first_row(folder):
     result = bec_ray.Reconstruction.load(folder / "reconstruction.npz")
     assert fidelity(result.psi, pgpe.render(first.modes, (44, 44), result.pixel_x0)) > 0.999
     assert (result.verdict, len(result.vortices)) == ("certified", 11)
+
+
+def test_a_result_without_probabilities_is_drawn_and_merged_with_new_ones(tmp_path):
+    stored, out = Path(__file__).parent / "fixtures" / "v1" / "reconstruction.npz", tmp_path / "out"
+    old = bec_ray.Reconstruction.load(stored)
+    assert "probability" not in old.vortices.column_names and old.plot().axes[0].collections
+    out.mkdir()
+    shutil.copy(stored, out / "a.npz")
+    np.save(tmp_path / "b.npy", old.image)
+    shots = bec_ray.reconstruct_files(tmp_path / "b.npy", out, pixel_x0=old.pixel_x0)
+    assert shots["vortices"].to_pylist() == [11, 11]
+    merged = pyarrow.csv.read_csv(out / "vortices.csv").to_pydict()
+    assert merged["result"] == ["a.npz"] * 11 + ["b.npz"] * 11
+    assert merged["probability"] == [None] * 11 + [1] * 11
+    assert merged["x"] == pytest.approx(2 * old.vortices["x"].to_pylist(), abs=0.01)
 
 
 @each_version
@@ -78,6 +101,41 @@ def test_networks_give_the_maps_that_they_gave(folder, family, means):
 
 
 @each_version
+def test_the_flow_networks_give_what_they_gave(folder):
+    first, second = (
+        load_weights(folder / f"flow-{name}.safetensors", weights.KIND, "np")[0]
+        for name in ("cores", "couplings")
+    )
+    z, places = (
+        np.arange(64) + 1j * np.arange(64)[:, None],
+        np.array([25 + 28j, 38 + 30j, 30 + 40j]),
+    )
+    squares = abs(z[..., None] - places) ** 2
+    image = np.exp(-(abs(z - 32 - 32j) ** 2) / 900) * (squares / (squares + 6)).prod(-1)
+    inputs = core_net.network_inputs(image[None], 2.0, np)
+    maps = core_net.core_maps(inputs, weights.layers_of(first), np)
+    assert maps.mean((0, 1, 2)) == pytest.approx([-6.9938, -4.0504, 0.48916, -1.1335], rel=1e-3)
+    graph = couplings.link_cores(read_rings(image, places, 2.0, sharp=True), 0, 0, sharp=True)
+    found = couplings.graph_couplings(graph, second)
+    assert found[np.triu_indices(3, 1)] == pytest.approx([0.27336, 0.27053, 0.26838], rel=1e-3)
+
+
+@each_version
+@pytest.mark.parametrize(
+    ("name", "kind", "key", "value"),
+    [
+        ("charges", ChargeCalibration, "sharpness", 0.91),
+        ("wave-calibration", WaveCalibration, "least_signal_to_noise", 3.7),
+        ("networks-calibration", NetworksCalibration, "least_certainty", 0.55),
+    ],
+)
+def test_a_calibration_opens_and_is_written_back_whole(folder, tmp_path, name, kind, key, value):
+    stored = kind.load(folder / f"{name}.json")
+    stored.save(tmp_path / "again.json")
+    assert getattr(stored, key) == value and kind.load(tmp_path / "again.json") == stored
+
+
+@each_version
 def test_a_paused_run_and_a_sweep_can_be_taken_up(folder):
     settings = read_record(folder / "run" / "run.json", "run")["settings"]
     config = NetworksConfig.from_dict(settings["config"] | {"training": settings["training"]})
@@ -95,9 +153,9 @@ def test_every_kind_in_the_manual_has_an_example():
         with np.load(file) as arrays:
             headers.append(str(arrays["header"]))
     for file in folder.rglob("*.safetensors"):
-        with safe_open(file, "np") as weights:
-            headers.append(weights.metadata()["bec_ray"])
+        with safe_open(file, "np") as stored:
+            headers.append(stored.metadata()["bec_ray"])
     manual = (Path(__file__).parents[1] / "docs" / "formats.md").read_text("utf-8")
     tables = [part for part in manual.split("\n\n") if part.startswith("| Kind ")]
-    listed = re.findall(r"^\| `(\w+)`", "\n".join(tables), re.MULTILINE)
+    listed = re.findall(r"^\| `([\w ]+)`", "\n".join(tables), re.MULTILINE)
     assert set(listed) == {json.loads(header)["kind"] for header in headers}

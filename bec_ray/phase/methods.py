@@ -27,13 +27,13 @@ _AUTO = {"wave": "As a thermal gas", "flow": "As a cold condensate"}  # the firs
 class Evidence(Enum):
     """That a method's model is the right one for an image, from the strongest down.
 
-    A signature beats a mere answer, since a thermal field can fit a cold cloud with wrong charges,
-    and a finder of cores finds some in any cloud.
+    That a method answers is no evidence by itself. A thermal field can fit a cold cloud with wrong
+    charges, and a finder of cores finds some in any cloud.
     """
 
     PROOF = auto()  # the residual leaves no other answer
     SIGNATURE = auto()  # the image shows what only this kind of gas does
-    ANSWER = auto()  # the method's own checks pass
+    CONSISTENCY = auto()  # nothing in the image rules that gas out
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class Method(ABC):
 
     def shows(self, evidence: Evidence) -> bool:
         """For a supported observation. It does no more work than this question needs."""
-        return evidence is Evidence.ANSWER and self.result.verdict != "undetermined"
+        return evidence is Evidence.CONSISTENCY and self.result.verdict != "undetermined"
 
     @cached_property
     def result(self) -> Reconstruction:

@@ -8,6 +8,8 @@ import numpy as np
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.pixels import block_means, fill_nearest
 
+_LEAST_WEIGHT = 0.05  # of the mean around a pixel; below it, its neighbours say more than it does
+
 
 class UnexplainedError(Exception):
     """A method's model does not explain the image. The message says why."""
@@ -44,7 +46,7 @@ class Observation:
         image: (rows, columns), in any unit, on a uniform or smooth background.
         camera: the pixel size and the blur. Unless `trapped`, only their ratio means anything.
         weights: each pixel's inverse variance up to a factor, or None for equal ones. A pixel is
-            ignored if its weight is 0, as that of any which is not finite becomes.
+            `missing` if it is not finite, or if its weight is 0 or far below its neighbours'.
         trapped: whether the cloud is a 2D gas that is imaged in a harmonic trap of known frequency.
         rotation: +1 or −1 if the cloud's sense of rotation is known. It fixes the overall sign.
         core_pixels: a core's σ in the image, if it is known.
@@ -58,9 +60,14 @@ class Observation:
     core_pixels: float | None = None
 
     def __post_init__(self) -> None:
+        weights = self.weights
         if not (finite := np.isfinite(self.image)).all():
-            given = 1.0 if self.weights is None else self.weights
-            object.__setattr__(self, "weights", finite * given)
+            weights = finite * (1.0 if weights is None else weights)
+        if weights is not None:
+            from scipy.ndimage import uniform_filter
+
+            weights = weights * (weights > _LEAST_WEIGHT * uniform_filter(weights, 3, float))
+        object.__setattr__(self, "weights", weights)
 
     @cached_property
     def missing(self) -> np.ndarray:

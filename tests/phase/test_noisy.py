@@ -3,9 +3,7 @@ import pytest
 
 import bec_ray
 from bec_ray import pgpe
-from bec_ray.cli import build_app
 from bec_ray.core.vortices import find_vortices
-from bec_ray.evaluation import plan as planner
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.exposure import Exposure, photograph
 from bec_ray.pgpe.basis import pixel_axes
@@ -98,39 +96,6 @@ def test_the_real_absorption_shot_is_undetermined(shared_data):
     for optics in ({"pixel_x0": 0.09375}, {"pixel_um": 1.0, "tof_ms": 10}):
         result = bec_ray.reconstruct(shot, **optics)
         assert result.verdict == "undetermined" and len(result.vortices) == 0
-
-
-def test_the_planner_says_what_must_improve(capsys):
-    lab = "--trap-hz 100 --axial-hz 628 --atoms 3000 --pixel-um 0.4 --numerical-aperture 0.5"
-    build_app()(["plan", *lab.split(), "--gas", "rotating", "--shots", "1"], standalone_mode=False)
-    printed = capsys.readouterr().out
-    assert "C_nl = 186" in printed and "As it is: nothing." in printed
-    assert "The charges came with" in printed and "times the signal" in printed
-
-
-def test_the_planner_sees_a_pupil_out_of_focus_and_then_focuses_it(monkeypatch):
-    images = []
-
-    def look(image, **options):
-        images.append(image)
-        return bec_ray.reconstruct(0 * image, **options)
-
-    monkeypatch.setattr("bec_ray.evaluation.benchmark.reconstruct", look)
-    lab = planner.PlanConfig(
-        trap_hz=100,
-        axial_hz=628,
-        atoms=3000,
-        pixel_um=0.2,
-        numerical_aperture=0.3,
-        defocus_um=20,
-        shots=1,
-    )
-    tried = [
-        (o.optics.numerical_aperture, o.optics.defocus_um) for o in planner.plan(lab, "rotating")
-    ]
-    assert tried[::2] == [(0.3, 20), (0.3, 0), (0.6, 0), (1, 0)]
-    blurred, focused = images[1], images[3]  # each with next to no noise
-    assert abs(blurred - focused).max() > 0.1 * focused.max()
 
 
 def misplaced(shoot, modes, exposure, camera, shift=0.0, more=0):

@@ -12,7 +12,7 @@ from bec_ray.training.muon import orthogonalise
 from bec_ray.training.run import train
 from bec_ray.training.shards import batch_order, shard_rows
 from bec_ray.training.step import choose_dtype
-from bec_ray.training.weights import load_weights, save_weights
+from bec_ray.training.weights import load_network, load_weights, save_weights
 
 
 @pytest.mark.parametrize("optimiser", ["adam", "muon"])
@@ -103,3 +103,17 @@ def test_other_files_are_not_read_as_weights(tmp_path):
     for name, message in [("pickle.pt", "damaged"), ("other", "'other'"), ("none", "not exist")]:
         with pytest.raises(InputError, match=message):
             load_weights(tmp_path / name, "line")
+
+
+def test_a_network_is_loaded_once_and_again_when_its_file_changes(tmp_path):
+    def make(stored):
+        return stored.in_torch(lambda: torch.nn.Linear(1, stored.header["outputs"], bias=False))
+
+    file = tmp_path / "line.safetensors"
+    save_weights(file, {"weight": torch.ones(1, 1)}, "line", {"outputs": 1})
+    assert load_network(file, "line", make) is load_network(file, "line", make)
+    save_weights(file, {"weight": torch.full((2, 1), 3.0)}, "line", {"outputs": 2}, overwrite=True)
+    assert load_network(file, "line", make)(torch.ones(1)).tolist() == [3, 3]
+    save_weights(file, {"weight": torch.ones(1, 1)}, "line", {}, overwrite=True)
+    with pytest.raises(InputError, match="damaged header"):
+        load_network(file, "line", make)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -90,8 +90,6 @@ class Networks(Method):
 
 def choose_colouring(model: Model, colouring: str | None) -> Colouring:
     has_products = model.architecture.family == "compact"
-    if colouring not in (None, *get_args(Colouring)):
-        raise InputError(f'colouring must be "products" or "watershed", got {colouring!r}.')
     if colouring == "products" and not has_products:
         raise InputError('The paper\'s networks predict no products. Use colouring="watershed".')
     return "products" if has_products and colouring != "watershed" else "watershed"

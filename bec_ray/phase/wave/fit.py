@@ -89,13 +89,12 @@ class WaveFit(Method):
     name = "wave"
 
     def shows(self, evidence: Evidence) -> bool:
-        """Its signature is ripples and a halo that are far from those of any cold cloud."""
-        if evidence is Evidence.ANSWER:
-            return super().shows(evidence)
+        """By the ripples and the halo, which show a thermal gas even where no search succeeds."""
         with _one_thread(), suppress(UnexplainedError):
             if evidence is Evidence.PROOF:
                 return self._proven is not None
-            return looks_thermal(self._faint[0], most_halo=1.5)
+            cloud = self._faint[0]
+            return evidence is Evidence.CONSISTENCY or looks_thermal(cloud, most_halo=1.5)
         return False
 
     def solve(self) -> Reconstruction:

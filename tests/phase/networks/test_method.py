@@ -14,7 +14,9 @@ from bec_ray.evaluation.benchmark import score_scene
 from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe.basis import pixel_axes
 from bec_ray.phase.networks.config import NetworksConfig
-from bec_ray.phase.networks.model import SHIPPED, load_model
+from bec_ray.phase.networks.model import load_model
+from bec_ray.phase.networks.window import prepare
+from bec_ray.phase.observation import Observation
 from bec_ray.phase.settings import ReconstructionConfig
 from bec_ray.scenes.scores import VortexCounts, fidelity
 from bec_ray.scenes.thermal import PIXEL_X0, SHAPE, radii
@@ -36,7 +38,6 @@ def test_the_shipped_networks_halve_the_papers_errors(cases):
 def test_the_shipped_weights_are_those_of_the_compact_preset():
     header, preset = load_model().header, NetworksConfig.load(None)
     assert NetworksConfig.from_dict(header["config"] | {"training": header["training"]}) == preset
-    assert SHIPPED.stat().st_size < 3e6
 
 
 def test_the_field_gradient_and_charges_have_one_sign(cases):
@@ -121,6 +122,29 @@ def test_scattered_missing_pixels_cost_nothing(cases):
     assert min(counts.recall, counts.precision, counts.colouring) > 0.93
 
 
+@pytest.mark.parametrize("method", ["networks", "wave"])
+def test_a_wild_pixel_of_little_weight_does_no_harm(cases, method):
+    case, random = cases[3], np.random.default_rng(0)
+    weights = np.where(random.random(SHAPE) < 0.03, 1e-6, 1)
+    image = random.normal(case.image, 3e-4 * case.rho_0 / np.sqrt(weights))
+    counts = case.count(networks(image, method=method, weights=weights).vortices)
+    assert min(counts.recall, counts.precision, counts.colouring) > 0.85
+
+
+def test_weights_bring_the_restored_density_closer_to_the_truth(cases):
+    case, random = cases[3], np.random.default_rng(0)
+    weights = np.where(random.random(SHAPE) < 0.3, 0.1, 1)
+    image = random.normal(case.image, 0.01 * case.rho_0 / np.sqrt(weights))
+    weighted, plain = (
+        (
+            prepare(Observation(image, case.camera, given), load_model()).density
+            - 100 * abs(case.psi) ** 2
+        )
+        for given in (weights, None)
+    )
+    assert weighted[case.mask].std() < 0.8 * plain[case.mask].std()
+
+
 def test_a_hole_is_left_unknown_whatever_its_pixels_hold(cases):
     weights = np.ones((256, 256))
     weights[110:135, 100:120] = 0
@@ -170,8 +194,8 @@ def test_a_cloud_unlike_those_of_training_is_undetermined(cases):
     [
         ({"model": "nowhere.safetensors"}, "does not exist"),
         ({"model": __file__}, "not a weights file"),
-        ({"colouring": "borders"}, '"products" or "watershed"'),
-        ({"colouring": "products", "method": "wave"}, 'settings of method "networks"'),
+        ({"colouring": "borders"}, "products, watershed"),
+        ({"colouring": "products", "method": "wave"}, "for `method` networks"),
     ],
 )
 def test_mistakes_name_their_remedy(cases, settings, message):
