@@ -12,12 +12,14 @@ from scipy.special import expit
 
 from bec_ray.core.vortices import LEAST_PROBABILITY
 from bec_ray.phase.flow.core_net import STRIDE, core_maps, network_inputs
+from bec_ray.phase.flow.core_odds import candidate_features, log_odds
 from bec_ray.phase.flow.frame import Frame, local_mean, sample
 from bec_ray.phase.flow.weights import layers_of, shipped
 
 THIN = 0.12  # of the envelope's peak, below which a place is outside the cloud
 _FIRST, _LARGEST = 300, 1500  # the sides of the first, binned look at an image, and of any look
 _NARROW, _WIDE = 1.8, 5.0  # σ of a core in a frame's pixels, between which the network is best
+_FAINTEST = 0.04  # the least probability of a candidate
 _FEWEST = 30  # pixels in the dense part of a cloud
 _VIEW_PIXELS = 100_000  # in all the views of one frame
 
@@ -45,13 +47,27 @@ class CoreMaps:
         return bool(dense[1:-1, 1:-1].sum() >= _FEWEST and self.levels[1] > 0)
 
     @cached_property
+    def candidates(self) -> tuple[np.ndarray, np.ndarray]:
+        """Complex places in the frame, and the probability that the maps alone give to each."""
+        places, chances = _decode(self.density, self.nearby, self.width)
+        inside = (sample(self.envelope, places) > THIN) & self.has_cloud & (chances > _FAINTEST)
+        inside &= sample(self.frame.weights, places) > 0
+        return places[inside], chances[inside]
+
+    @property
+    def features(self) -> np.ndarray:
+        frame, (background, peak) = self.frame, self.levels
+        image = (frame.values - background) / peak
+        return candidate_features(image, frame.weights, self.envelope, self.width, *self.candidates)
+
+    @cached_property
     def cores(self) -> tuple[np.ndarray, np.ndarray]:
         """Complex places in the image's pixels, and their probabilities, the likeliest first."""
-        places, chances = _decode(self.density, self.nearby, self.width)
-        inside = (sample(self.envelope, places) > THIN) & self.has_cloud
-        inside &= sample(self.frame.weights, places) > 0
-        order = np.argsort(-chances[inside], kind="stable")
-        return self.frame.origin + self.frame.step * places[inside][order], chances[inside][order]
+        places, chances = self.candidates
+        if len(places):
+            chances = expit(log_odds(self.features, np.ones((1, len(places))), _layers("odds"), np))
+        order = np.argsort(-chances, kind="stable")
+        return self.frame.origin + self.frame.step * places[order], chances[order]
 
     @property
     def likely(self) -> np.ndarray:
@@ -134,7 +150,7 @@ def _next_frame(whole: Frame, maps: CoreMaps, width: float | None) -> Frame:
     low, high = (complex(end(cloud.real), end(cloud.imag)) for end in (np.min, np.max))
     margin = 0.1 * (high - low) + 8 * step * (1 + 1j)
     frame = whole.cropped(low - margin - whole.origin, high + margin - whole.origin)
-    if width is None and not len(maps.likely):
+    if width is None and not (maps.candidates[1] > LEAST_PROBABILITY).any():
         step = 1  # they may be too small for this look
     elif not _NARROW <= (width := width or maps.width * step) / step <= _WIDE:
         step = max(1, int(width / 2.5))
@@ -142,23 +158,23 @@ def _next_frame(whole: Frame, maps: CoreMaps, width: float | None) -> Frame:
 
 
 @cache
-def _layers() -> dict[str, Callable[[np.ndarray], np.ndarray]]:
-    return layers_of(shipped("cores"))
+def _layers(name: str) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
+    return layers_of(shipped(name))
 
 
 def _look(frame: Frame, width: float | None) -> CoreMaps:
-    """The mean over up to four turned and mirrored views, which lowers the network's own error."""
+    """The mean over the image and its transpose, if it is small, which lowers the network's own error."""
     unit = abs(frame.values).max() or 1
     image = np.where(frame.weights > 0, frame.values / unit, np.nan).astype(np.float32)
     hint, views = np.float32((width or 0) / frame.step), []
-    for turns, mirror in ((0, 1), (2, 1), (1, -1), (3, -1))[: max(1, _VIEW_PIXELS // image.size)]:
+    for turns, mirror in ((0, 1), (1, -1))[: max(1, _VIEW_PIXELS // image.size)]:
         view = np.rot90(image[::mirror], turns)
         padded = np.pad(view, [(0, -side % STRIDE) for side in view.shape], constant_values=np.nan)
-        maps = core_maps(network_inputs(padded[None], hint, np), _layers(), np)
+        maps = core_maps(network_inputs(padded[None], hint, np), _layers("cores"), np)
         maps = np.rot90(maps[0, : view.shape[0], : view.shape[1]], -turns)[::mirror]
-        log_density, log_odds, log_width, envelope = np.moveaxis(maps, -1, 0)
+        log_density, near, log_width, envelope = np.moveaxis(maps, -1, 0)
         views.append(
-            [np.exp(log_density.clip(-40, 3)), expit(log_odds), expit(envelope), log_width]
+            [np.exp(log_density.clip(-40, 3)), expit(near), expit(envelope), log_width]
         )
     density, nearby, envelope, log_width = np.mean(views, axis=0)
     weights = (density * nearby).astype(float) ** 2 + 1e-300
@@ -174,7 +190,7 @@ def _decode(density: np.ndarray, nearby: np.ndarray, width: float) -> tuple[np.n
     They lie along the peak's long axis.
     """
     smooth = gaussian_filter(density, max(0.3 * width, 0.6))
-    tops = np.argwhere((smooth == maximum_filter(smooth, 3)) & (nearby > 0.02))
+    tops = np.argwhere((smooth == maximum_filter(smooth, 3)) & (nearby > _FAINTEST))
     if not len(tops):
         return np.zeros(0, complex), np.zeros(0)
     pixels = np.argwhere(density > 1e-4 / width**2)
