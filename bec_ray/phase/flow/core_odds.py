@@ -15,6 +15,7 @@ from bec_ray.phase.flow.frame import local_mean, sample
 
 ROUNDS, POOLS = 2, 3
 _SCALES = (0.6, 1.0, 1.7)  # σ of the filters, in units of a core's
+_OWN, _PER_FILTER = 10, 18  # the features that precede the filters', and those of each
 _RANKS = np.array([0, 2, 7, 24])  # of the deepest dips and highest bumps that describe an image
 
 
@@ -45,6 +46,11 @@ def candidate_features(
     for scale in _SCALES:
         features += _filtered(image, weights, envelope, interior, max(scale * width, 0.5), places)
     return np.stack(np.broadcast_arrays(*features), -1).clip(-6, 6).astype(np.float32)
+
+
+def contrasts(features: np.ndarray) -> np.ndarray:
+    """Each candidate's depth in standard deviations of the noise, by the filter that suits it."""
+    return np.asarray(np.sinh(features[:, _OWN::_PER_FILTER] + 1.5).max(axis=1))
 
 
 def _filtered(
@@ -78,7 +84,7 @@ def _filtered(
 
 
 def log_odds(features: Any, members: Any, layers: Any, xp: Any) -> Any:
-    """`members` (images, candidates) is 1 where a candidate is that image's. `xp` is numpy or torch."""
+    """`members` (images, candidates) is 1 for an image's own candidates. `xp` is numpy or torch."""
     relu, state = layers["relu"], layers["first"](features)
     for turn in range(ROUNDS):
         gates = layers["sigmoid"](layers[f"gates{turn}"](state) + 2 * features[:, :1])

@@ -46,6 +46,12 @@ class CoreMaps:
         dense = (self.envelope > 0.6) & (self.frame.weights > 0)
         return bool(dense[1:-1, 1:-1].sum() >= _FEWEST and self.levels[1] > 0)
 
+    @property
+    def has_edge(self) -> bool:
+        """Whether the gas ends within the frame. An offset or a shadow reaches all of its border."""
+        lit = (self.envelope > 0.3) & (self.frame.weights > 0)
+        return bool(np.r_[lit[0], lit[-1], lit[:, 0], lit[:, -1]].mean() < 0.85)
+
     @cached_property
     def candidates(self) -> tuple[np.ndarray, np.ndarray]:
         """Complex places in the frame, and the probability that the maps alone give to each."""
@@ -128,7 +134,8 @@ class CoreMaps:
         dips = local_mean(rest, weights, width) - local_mean(rest, weights, 2.5 * width)
         dense = (self.envelope > 0.6 * self.envelope.max()) & (weights > 0)
         spread = 1.48 * np.median(abs(dips[dense])) if dense.any() else np.inf
-        return float(0.36 * peak / (spread + 1e-30))
+        height = np.median(self.frame.values[dense]) - background if dense.any() else 0
+        return float(0.36 * max(height, 1e-9 * peak) / (spread + 1e-30))
 
 
 def find_cores(whole: Frame, width: float | None = None) -> CoreMaps:
@@ -163,7 +170,7 @@ def _layers(name: str) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
 
 
 def _look(frame: Frame, width: float | None) -> CoreMaps:
-    """The mean over the image and its transpose, if it is small, which lowers the network's own error."""
+    """A small frame is also seen transposed, since the mean of the two errs less."""
     unit = abs(frame.values).max() or 1
     image = np.where(frame.weights > 0, frame.values / unit, np.nan).astype(np.float32)
     hint, views = np.float32((width or 0) / frame.step), []
@@ -173,9 +180,7 @@ def _look(frame: Frame, width: float | None) -> CoreMaps:
         maps = core_maps(network_inputs(padded[None], hint, np), _layers("cores"), np)
         maps = np.rot90(maps[0, : view.shape[0], : view.shape[1]], -turns)[::mirror]
         log_density, near, log_width, envelope = np.moveaxis(maps, -1, 0)
-        views.append(
-            [np.exp(log_density.clip(-40, 3)), expit(near), expit(envelope), log_width]
-        )
+        views.append([np.exp(log_density.clip(-40, 3)), expit(near), expit(envelope), log_width])
     density, nearby, envelope, log_width = np.mean(views, axis=0)
     weights = (density * nearby).astype(float) ** 2 + 1e-300
     return CoreMaps(

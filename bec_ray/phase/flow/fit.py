@@ -19,7 +19,7 @@ from bec_ray.phase.observation import Observation
 from bec_ray.phase.result import Reconstruction
 
 _PLAIN = 4.0  # standard deviations by which a core must stand out, for its absence to mean anything
-_USUAL_WIDTH = 2.0  # σ of that core in pixels, if none is given
+_USUAL_WIDTHS = (2.0, 4.0)  # σ of that core in pixels, if none is given
 _ROUGHEST_COLD = 0.25  # ripples as a share of a core's depth; a thermal gas has more
 
 
@@ -59,8 +59,10 @@ def _fit(seen: Observation, seed: int, min_probability: float | None) -> Reconst
     (places, chances), count = maps.cores, len(maps.likely)
     details = maps.details(unit) | {"omega": None, "c_nl": None, "balanced": False}
     result = replace(result, centre=maps.centre, details=details)
-    width = core_pixels / maps.frame.step if core_pixels else _USUAL_WIDTH
-    if not count and maps.contrast(width) < _PLAIN:
+    widths = (core_pixels / maps.frame.step,) if core_pixels else _USUAL_WIDTHS
+    if not count and not maps.has_edge:
+        return replace(result, reason="The image shows neither a core nor the edge of a cloud.")
+    if not count and min(map(maps.contrast, widths)) < _PLAIN:
         return replace(result, reason="Noise or ripples could hide even an empty core.")
     table = vortex_table(places.real, places.imag, 0 * chances, 0.5, chances)
     result = replace(result, verdict="estimated", vortices=table, reason=_found(maps, count))

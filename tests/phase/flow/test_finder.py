@@ -135,7 +135,7 @@ def test_a_mask_hides_its_pixels_as_an_array_a_file_or_a_labs_key(tmp_path, bec_
         (LAB | {"mask": np.ones((3, 3))}, "mask must have the image's shape"),
         (LAB | {"min_probability": 50}, "min_probability"),
         (LAB | {"core_um": -1}, "core_um"),
-        ({"pixel_x0": 0.1, "core_um": 1}, "core_um needs pixel_um"),
+        ({"pixel_x0": 0.1, "core_um": 1}, "core_um needs .*pixel_um"),
     ],
 )
 def test_bad_help_is_refused(options, message):
@@ -155,10 +155,10 @@ def test_a_hole_that_weighs_two_gives_two_along_its_axis():
     def bell(place):
         return np.exp(-0.5 * abs(Z - Z[0, 0] - place) ** 2 / 0.8**2) / (2 * np.pi * 0.8**2)
 
-    density = bell(30.2 + 40.6j) + 0.3 * bell(90 + 20j) + bell(70 + 70j) + bell(71 + 71j)
-    nearby = np.minimum(density * 5, 1)
+    sure, doubtful = bell(30.2 + 40.6j) + bell(70.2 + 70.1j) + bell(71.2 + 71.1j), bell(90 + 20j)
+    density, nearby = sure + 0.3 * doubtful, (sure > 0.05) + 0.3 * (doubtful > 0.05)
     found, chances = _decode(density, nearby, 2.0)
-    for place, chance in ((30.2 + 40.6j, 1), (90 + 20j, 0.3), (70 + 70j, 1), (71 + 71j, 1)):
+    for place, chance in ((30.2 + 40.6j, 1), (90 + 20j, 0.3), (70.2 + 70.1j, 1), (71.2 + 71.1j, 1)):
         nearest = abs(found - place).argmin()
         assert abs(found[nearest] - place) < 0.15
         assert chances[nearest] == pytest.approx(chance, abs=0.05)

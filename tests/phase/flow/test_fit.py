@@ -142,17 +142,22 @@ def test_outside_the_model_there_are_places_without_charges(lattices, moving):
     case = ColdScene(lattices[7], CAMERA, 0.01)
     assert_places_only(case, fit(case, camera=Camera(0.125)))
     assert_places_only(case, fit(case, case.thick_image()))
-    # The lines of a 3D cloud bend, so they are not where the 2D cloud has its cores.
-    assert_places_only(case, fit(case, case.column_image()), least=0.5)
     box = ColdScene(moving_state(np.random.default_rng(4), 8, damping=0.03, box=True), CAMERA)
     assert_places_only(box, fit(box))
     case = ColdScene(moving[2], CAMERA)
     assert_places_only(case, fit(case, case.thick_image()))
 
 
+def test_a_lattice_of_bent_lines_in_3d_gives_its_cores_and_no_wrong_charge(lattices):
+    case = ColdScene(lattices[7], CAMERA, 0.01)
+    vortices = fit(case, case.column_image()).vortices
+    assert len(vortices) == 7 and len(set(vortices["charge"].to_pylist()) - {0}) <= 1
+
+
 @pytest.mark.parametrize("noise", [0, 0.03, 0.2])
 def test_a_cloud_without_vortices_gives_none(noise):
-    assert_nothing(fit(ColdScene(moving_state(np.random.default_rng(5), 0), CAMERA, noise)))
+    result = fit(ColdScene(moving_state(np.random.default_rng(5), 0), CAMERA, noise))
+    assert (result.verdict, len(result.vortices)) == ("estimated", 0)
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])
@@ -173,7 +178,7 @@ def test_what_is_no_cloud_is_refused(lattices):
             assert_nothing(fit(image=image, camera=CAMERA, trapped=trapped))
 
 
-def test_a_real_shot_without_vortices_is_refused(shared_data):
+def test_a_real_shot_without_vortices_gives_none(shared_data):
     image = read_image(next((shared_data / "absorption_fits").glob("*.fits")))
     for trapped in (True, False):
-        assert_nothing(fit(image=image, camera=CAMERA, trapped=trapped))
+        assert len(fit(image=image, camera=CAMERA, trapped=trapped).vortices) == 0

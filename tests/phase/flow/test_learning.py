@@ -1,4 +1,4 @@
-"""The training of the two networks, and that the fit runs the same networks without torch."""
+"""The training of the flow fit's networks, and that the fit runs them alike without torch."""
 
 import json
 from dataclasses import replace
@@ -10,6 +10,7 @@ import torch
 
 from bec_ray.phase.flow import weights
 from bec_ray.phase.flow.core_net import core_maps, network_inputs
+from bec_ray.phase.flow.core_odds import log_odds
 from bec_ray.phase.flow.couplings import link_states
 from bec_ray.phase.flow.learning.prepare import load_config, prepare_task
 from bec_ray.training.config import TrainingConfig
@@ -20,7 +21,7 @@ CONFIGS = Path(__file__).parents[3] / "jobs" / "configs" / "phase"
 TRAINING = TrainingConfig(steps=1000, batch_size=2, learning_rate=3e-3, precision="float32")
 
 
-@pytest.mark.parametrize("name", ["cores", "couplings"])
+@pytest.mark.parametrize("name", ["cores", "odds", "couplings"])
 def test_a_config_made_the_shipped_network(name):
     config = json.loads(json.dumps(load_config(CONFIGS / f"flow_{name}.toml").to_dict()))
     _, header = load_weights(Path(weights.__file__).with_name(f"{name}.safetensors"), weights.KIND)
@@ -60,3 +61,17 @@ def test_a_tiny_core_finder_learns_and_runs_alike_without_torch():
     inputs = network_inputs(images.numpy(), np.float32(2), np)
     maps = core_maps(inputs, in_numpy(learner.model), np)
     assert maps.dtype == np.float32 and np.allclose(maps, expected.detach(), atol=1e-3)
+
+
+def test_the_odds_are_learnt_and_each_image_is_judged_alone_without_torch():
+    learner, batch = tiny("odds", runs=2, draws=2, channels=8)
+    first, *_, last = (learner.train_step(batch)["loss"] for _ in range(20))
+    assert last < first
+    features, members = (torch.as_tensor(batch[name]) for name in ("features", "members"))
+    together = log_odds(features, members, learner.model, torch).detach().numpy()
+    assert len(members) > 1
+    for own in batch["members"] > 0:
+        alone = log_odds(
+            batch["features"][own], np.ones((1, own.sum())), in_numpy(learner.model), np
+        )
+        assert np.allclose(alone, together[own], atol=1e-4)

@@ -16,7 +16,7 @@ def flow(
     training: Annotated[Given, TrainingConfig.options("steps")],
     run: train.Run,
 ) -> None:
-    """Train one of the flow fit's two networks, on clouds that are simulated for it."""
+    """Train one of the flow fit's networks, on clouds that are simulated for it."""
     from bec_ray.phase.flow.learning.prepare import load_config, prepare_task
 
     settings = options.with_training(load_config(config), training)

@@ -1,6 +1,6 @@
 """Training the candidates' odds, on what the shipped core finder makes of fresh scenes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from bec_ray.core.config import Config
-from bec_ray.core.errors import check_integer
+from bec_ray.core.errors import check_integer, check_number
 from bec_ray.core.vortices import vortex_table
-from bec_ray.phase.flow.core_odds import POOLS, ROUNDS, log_odds
+from bec_ray.phase.flow.core_odds import POOLS, ROUNDS, contrasts, log_odds
 from bec_ray.phase.flow.finder import find_cores
 from bec_ray.phase.flow.frame import Frame
 from bec_ray.phase.flow.learning.core_task import CoreFinderConfig, CoreTask
-from bec_ray.phase.flow.learning.rows import from_table
+from bec_ray.phase.flow.learning.pair_examples import from_table
 from bec_ray.phase.flow.weights import KIND
 from bec_ray.scenes.scores import match_vortices
 from bec_ray.training.config import TrainingConfig
@@ -26,12 +26,17 @@ from bec_ray.training.task import Arrays, Task
 
 @dataclass(frozen=True)
 class OddsConfig(Config):
-    """The scenes are those of `draws` steps of the finder's training, but from `scene_seed`."""
+    """The scenes are those of `draws` steps of the finder's training, but from `scene_seed`.
+
+    A scene is left out if its typical vortex stands out by under `least_contrast` standard
+    deviations. Otherwise the network would learn to guess vortices in what looks like noise.
+    """
 
     network: Literal["odds"] = "odds"
     draws: int = 100
     runs: int = 32
     scene_seed: int = 1
+    least_contrast: float = 2.7
     channels: int = 48
     training: TrainingConfig = field(default_factory=TrainingConfig)
 
@@ -39,29 +44,31 @@ class OddsConfig(Config):
         for name in ("draws", "runs", "channels"):
             check_integer(name, getattr(self, name), at_least=2)
         check_integer("scene_seed", self.scene_seed)
+        check_number("least_contrast", self.least_contrast, at_least=0)
 
 
-def odds_examples(config: OddsConfig) -> Iterator[list[Arrays]]:
-    """For each draw, the images that have candidates: their features, and which are vortices."""
+def odds_examples(config: OddsConfig, draws: Iterable[int]) -> Iterator[Arrays]:
+    """For each image that has candidates: their features, and which of them are vortices."""
     seeded = TrainingConfig(seed=config.scene_seed)
     source = CoreTask(CoreFinderConfig(runs=config.runs, renew_every=200, training=seeded))
-    for draw in range(config.draws):
+    for draw in draws:
         with torch.random.fork_rng([]):
-            torch.manual_seed(config.scene_seed << 32 | draw)
+            torch.manual_seed(
+                np.random.SeedSequence([config.scene_seed, draw, 1]).generate_state(1)[0]
+            )
             scenes = source.scenes(8, draw, torch.device("cpu"))
-        examples = []
-        for image, places, present, width in zip(
-            *(part.numpy() for part in (scenes.image, scenes.places, scenes.present, scenes.width)),
-            strict=True,
-        ):
+        for index, image in enumerate(scenes.image.numpy()):
             known = np.isfinite(image)
             maps = find_cores(Frame(np.where(known, image, 0.0), known * 1.0, 0))
-            if len(found := maps.candidates[0]):
-                found = maps.frame.origin + maps.frame.step * found
-                tables = (vortex_table(z.real, z.imag, 0 * z.real) for z in (found, places[present]))
-                real = match_vortices(*tables, pixels=max(1.5 * width.item(), 1.7)) >= 0
-                examples.append({"features": maps.features, "real": real.astype(np.float32)})
-        yield examples
+            if not len(maps.candidates[0]):
+                continue
+            found = maps.frame.origin + maps.frame.step * maps.candidates[0]
+            truth = scenes.places[index, scenes.present[index]].numpy()
+            tables = (vortex_table(z.real, z.imag, 0 * z.real) for z in (found, truth))
+            reach = max(1.5 * scenes.width[index].item(), 1.7)
+            real, features = match_vortices(next(tables), next(tables), reach) >= 0, maps.features
+            if not real.any() or np.median(contrasts(features[real])) >= config.least_contrast:
+                yield {"features": features, "real": real.astype(np.float32)}
 
 
 class OddsTask(Task):

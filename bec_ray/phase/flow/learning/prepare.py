@@ -8,36 +8,52 @@ import pyarrow as pa
 
 from bec_ray.core.config import read_toml
 from bec_ray.phase.flow.learning.core_task import CoreFinderConfig, CoreTask
+from bec_ray.phase.flow.learning.odds_task import OddsConfig, OddsTask, odds_examples
 from bec_ray.phase.flow.learning.pair_examples import pair_example, to_table, trajectory
 from bec_ray.phase.flow.learning.pair_task import HELD_OUT, FlowNetworkConfig, PairTask
 from bec_ray.training.loop import Progress
 from bec_ray.training.task import Arrays, Task
 
+type NetworkConfig = CoreFinderConfig | OddsConfig | FlowNetworkConfig
 
-def load_config(path: Path) -> CoreFinderConfig | FlowNetworkConfig:
+
+def load_config(path: Path) -> NetworkConfig:
     """The config of the network that the file's key `network` names."""
-    cores = read_toml(path).get("network") == "cores"
-    return CoreFinderConfig.load(path) if cores else FlowNetworkConfig.load(path)
+    match read_toml(path).get("network"):
+        case "cores":
+            return CoreFinderConfig.load(path)
+        case "odds":
+            return OddsConfig.load(path)
+    return FlowNetworkConfig.load(path)
 
 
 def prepare_task(
-    config: CoreFinderConfig | FlowNetworkConfig, progress: Progress | None = None
+    config: NetworkConfig, progress: Progress | None = None
 ) -> tuple[Task, pa.Table, pa.Table | None]:
     """Simulate the clouds. Returns the task, its rows, and those of the first runs, held out."""
     if isinstance(config, CoreFinderConfig):
         task = CoreTask(config)
         return task, task.rows(), None
-    held_out = min(config.runs // 2, HELD_OUT)
+    total = config.draws if isinstance(config, OddsConfig) else config.runs
+    held_out = min(total // 2, HELD_OUT)
 
-    def examples(runs: range) -> Iterator[Arrays]:
+    def counted(runs: range) -> Iterator[int]:
         for run in runs:
-            random = np.random.default_rng([config.cloud_seed, run, 1])
-            for state in trajectory(config.cloud_seed, run, config.snapshots):
-                if example := pair_example(state, random):
-                    yield example
+            yield run
             if progress:
-                progress(run + 1, config.runs)
+                progress(run + 1, total)
 
-    validation = to_table(examples(range(held_out)))
-    rows = to_table(examples(range(held_out, config.runs)))
+    parts = counted(range(held_out)), counted(range(held_out, total))
+    if isinstance(config, OddsConfig):
+        validation, rows = (to_table(odds_examples(config, draws)) for draws in parts)
+        return OddsTask(config, rows), rows, validation
+    validation, rows = (to_table(_pair_examples(config, runs)) for runs in parts)
     return PairTask(config, rows), rows, validation
+
+
+def _pair_examples(config: FlowNetworkConfig, runs: Iterator[int]) -> Iterator[Arrays]:
+    for run in runs:
+        random = np.random.default_rng([config.cloud_seed, run, 1])
+        for state in trajectory(config.cloud_seed, run, config.snapshots):
+            if example := pair_example(state, random):
+                yield example
