@@ -48,7 +48,7 @@ class CoreMaps:
 
     @property
     def has_edge(self) -> bool:
-        """Whether the gas ends within the frame. An offset or a shadow reaches all of its border."""
+        """Whether the gas ends within the frame. An offset or a shadow fills its border."""
         lit = (self.envelope > 0.3) & (self.frame.weights > 0)
         return bool(np.r_[lit[0], lit[-1], lit[:, 0], lit[:, -1]].mean() < 0.85)
 
