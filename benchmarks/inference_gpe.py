@@ -19,7 +19,7 @@ from coupled_gases import PIXEL_UM, Gases, photograph, release, thermal_fields
 from inference import report, score
 
 from bec_ray import sine_gordon as sg
-from bec_ray.inference.forward import pupil_blur_um
+from bec_ray.core.units import pupil_blur_um
 from bec_ray.inference.thermal import BLUR_ERROR
 
 SETTLE_MS, WAIT_MS = 200, 30

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from bec_ray.cli.commands.figures import check_shots
+from bec_ray.cli.commands.figures import Sampling
 from bec_ray.cli.commands.figures.latent import latent as draw_figures
 from bec_ray.cli.commands.tune import conclude
 from bec_ray.cli.jobs import main
-from bec_ray.core.config import Config
 from bec_ray.core.datasets import MANIFEST, read_dataset
-from bec_ray.core.errors import InputError, check_integer
+from bec_ray.core.errors import InputError
 from bec_ray.core.progress import Progress
 from bec_ray.core.stages import Step, steps_in
 from bec_ray.distributed.evaluate import evaluate_vae
@@ -28,16 +27,6 @@ from bec_ray.training.sweep import REPORT_FILE
 from bec_ray.training.weights import MODEL_FILE
 
 
-@dataclass(frozen=True)
-class Figures(Config):
-    shots: int = 5000  # behind each point or curve
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        check_shots(self.shots)
-        check_integer("seed", self.seed)
-
-
 @dataclass(frozen=True, kw_only=True)
 class LatentJob(Job):
     """Sample coupled 1D gases, train and tune the VAE, score it, and draw the paper's figures."""
@@ -46,7 +35,7 @@ class LatentJob(Job):
     test: Scan
     train: VaeConfig
     tune: Restarts = field(default_factory=Restarts)
-    figures: Figures = field(default_factory=Figures)
+    figures: Sampling = field(default_factory=Sampling)
 
     def __post_init__(self) -> None:
         if self.data.seed == self.test.seed:
@@ -96,9 +85,8 @@ class LatentJob(Job):
         print(read_dataset(out / "scores").drop_columns("row").to_pandas().round(3).to_string())
 
     def _draw(self, out: Path, _: Progress) -> None:
-        shots, seed = self.figures.shots, self.figures.seed
-        model = {"model": _model(out)}
-        draw_figures(out / "figures", model, out / "sweep", shots, seed, overwrite=True)
+        model, sampling = {"model": _model(out)}, self.figures.to_dict()
+        draw_figures(out / "figures", model, sampling, out / "sweep", overwrite=True)
 
 
 def _model(out: Path) -> Path:

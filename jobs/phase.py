@@ -20,6 +20,7 @@ from bec_ray.distributed.jobs import Job
 from bec_ray.distributed.searches import tune_networks, tune_thresholds
 from bec_ray.distributed.sweeps import Placement
 from bec_ray.distributed.train import train_on_ray
+from bec_ray.evaluation.config import Scoring, ThresholdSearch
 from bec_ray.pgpe import SimulationConfig
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.model import load_model
@@ -32,21 +33,13 @@ from bec_ray.training.weights import MODEL_FILE
 
 
 @dataclass(frozen=True)
-class Thresholds(Config):
-    images: int = 100  # validation images behind each score
-
-    def __post_init__(self) -> None:
-        check_integer("images", self.images, at_least=1)
-
-
-@dataclass(frozen=True)
 class Evaluation(Config):
     methods: tuple[str, ...] = ("networks", "wave")
     per_energy: int | None = None  # by default, every test image
     seed: int = 0
 
     def __post_init__(self) -> None:
-        check_integer("per_energy", 1 if self.per_energy is None else self.per_energy, at_least=1)
+        Scoring(per_energy=self.per_energy)  # which checks it
         check_integer("The number of methods", len(self.methods), at_least=1)
         for method in self.methods:
             self.settings(method)
@@ -69,7 +62,7 @@ class PhaseJob(Job):
     test: SimulationConfig
     train: NetworksConfig
     search: Search | None = None  # with none, only the thresholds are tuned
-    thresholds: Thresholds = field(default_factory=Thresholds)
+    thresholds: ThresholdSearch = field(default_factory=ThresholdSearch)
     evaluate: Evaluation = field(default_factory=Evaluation)
     figures: Figures = field(default_factory=Figures)
 

@@ -1,5 +1,6 @@
 """The manual's examples run, its commands and links exist, and its reference matches the code."""
 
+import importlib
 import inspect
 import math
 import re
@@ -165,3 +166,12 @@ def test_the_reference_has_the_true_signatures(module):
                 f"lambda {stated}: 0", {"pi": math.pi, "Camera": sine_gordon.Camera, "torch": torch}
             )
             assert parameters(written) == parameters(function), name
+
+
+def test_the_names_that_the_reference_lists_by_module_exist():
+    table = (DOCS / "python.md").read_text("utf-8").split("\n| Module |")[1]
+    rows = re.findall(r"^\| `([\w.]+)` \| ([^|]+)", table, re.M)
+    assert rows
+    for module, names in rows:
+        found = vars(importlib.import_module(f"bec_ray.{module}"))
+        assert set(re.findall(r"\w+", names)) <= found.keys()

@@ -11,7 +11,7 @@ from typing import Literal
 from bec_ray.core.config import Config
 from bec_ray.core.errors import InputError, check_number
 from bec_ray.core.options import option
-from bec_ray.core.units import BOHR_RADIUS, HBAR, find_species
+from bec_ray.core.units import BOHR_RADIUS, HBAR, find_species, pupil_blur_um
 
 TRAP, OPTICS, RAW = "The trap", "The optics", "Absorption imaging, from raw frames"
 SIMULATING = "Used only to simulate, as plan does"
@@ -161,6 +161,4 @@ class Experiment(Config):
 
     @property
     def pupil_um(self) -> float:
-        """σ = 0.21 λ/NA, of the Gaussian blur most like the pupil's; 0 without one."""
-        aperture = self.optics.numerical_aperture or math.inf
-        return 0.21 * find_species(self.gas.species).wavelength_um / aperture
+        return pupil_blur_um(self.optics.numerical_aperture, self.gas.species)

@@ -57,3 +57,8 @@ def oscillator_length_um(trap_hz: float, species: str = "Rb87") -> float:
 def quantum_nk(trap_hz: float) -> float:
     """ħω/k_B in nK, for a trap of frequency ω/2π."""
     return 1e9 * HBAR * 2 * math.pi * check_number("trap_hz", trap_hz, above=0) / BOLTZMANN
+
+
+def pupil_blur_um(numerical_aperture: float | None, species: str) -> float:
+    """σ = 0.21 λ/NA, of the Gaussian that is most like the pupil's Airy pattern; 0 without one."""
+    return 0.21 * find_species(species).wavelength_um / (numerical_aperture or math.inf)

@@ -1,8 +1,9 @@
-"""What the planner is asked: a lab, and how many shots to try."""
+"""The options of the planner, of scoring, and of the search for the networks' thresholds."""
 
 import math
 from dataclasses import dataclass
 
+from bec_ray.core.config import Config
 from bec_ray.core.errors import InputError
 from bec_ray.core.options import option
 from bec_ray.imaging.lab import Lab
@@ -43,3 +44,17 @@ class PlanConfig(Lab):
     def mu(self) -> float:
         """The Thomas–Fermi chemical potential, in ħω."""
         return math.sqrt(self.c_nl / math.pi)
+
+
+@dataclass(frozen=True)
+class Scoring(Config):
+    background: bool = option(True, "Add a uniform background to each image.")
+    energies: tuple[float, ...] | None = option(
+        None, "Energies to score.", alias="energy", unset="all"
+    )
+    per_energy: int | None = option(None, "Images to score of each.", at_least=1, unset="all")
+
+
+@dataclass(frozen=True)
+class ThresholdSearch(Config):
+    images: int = option(100, "Validation images behind each score.", at_least=1)

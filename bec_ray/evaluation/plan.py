@@ -11,6 +11,7 @@ import pyarrow as pa
 from bec_ray import gpe, pgpe
 from bec_ray.core.errors import InputError
 from bec_ray.core.experiment import Noise, Optics
+from bec_ray.core.units import pupil_blur_um
 from bec_ray.core.vortices import find_vortices, in_cloud, places_of, vortex_table
 from bec_ray.evaluation.benchmark import Trial
 from bec_ray.evaluation.config import PlanConfig
@@ -123,7 +124,7 @@ def _ever_better(config: PlanConfig) -> Iterator[Optics]:
 
 def _blur_um(optics: Optics, config: PlanConfig) -> float:
     """The σ that `reconstruct` is told."""
-    return math.hypot(optics.psf_um or 0, replace(config.experiment, optics=optics).pupil_um)
+    return math.hypot(optics.psf_um or 0, pupil_blur_um(optics.numerical_aperture, config.species))
 
 
 def _fields(config: PlanConfig, gas: str) -> list[gpe.Field]:

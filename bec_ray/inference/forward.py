@@ -12,7 +12,7 @@ import numpy as np
 import scipy.fft
 from scipy.special import ndtr
 
-from bec_ray.core.units import find_species
+from bec_ray.core.units import find_species, pupil_blur_um
 from bec_ray.inference.summaries import within
 from bec_ray.latent.shots import LONGEST_GAP, bridge_gaps
 from bec_ray.sine_gordon.grid import Grid
@@ -77,11 +77,6 @@ class Spectrum:
         return float(
             min((rest / (lambda_t_um * self.per_um)) ** 2 * math.hypot(1, q**2 / 4), rest / 4)
         )
-
-
-def pupil_blur_um(numerical_aperture: float | None, species: str) -> float:
-    """σ of the Gaussian that is most like the pupil's Airy pattern."""
-    return 0.21 * find_species(species).wavelength_um / (numerical_aperture or math.inf)
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ from bec_ray.core.errors import InputError
 from bec_ray.core.options import with_keywords
 from bec_ray.core.progress import progress_bar
 from bec_ray.core.tables import columns_of
+from bec_ray.core.units import pupil_blur_um
 from bec_ray.files.scans import find_column
 from bec_ray.inference.config import InferenceConfig
 from bec_ray.inference.encode import Encoding, encode
 from bec_ray.inference.fit import HALF_WIDTH
-from bec_ray.inference.forward import pupil_blur_um
 from bec_ray.inference.infer import UNKNOWN, Inference, cells, stated_blur, try_infer
 from bec_ray.latent.inputs import Inputs
 from bec_ray.latent.model import LatentModel

@@ -5,6 +5,7 @@ from typer import Option
 
 from bec_ray.cli import options
 from bec_ray.cli.flags import Given
+from bec_ray.evaluation.config import Scoring
 from bec_ray.phase.settings import METHOD, ReconstructionConfig
 
 _COLUMNS = (
@@ -21,11 +22,7 @@ def evaluate(
     out: Annotated[Path, Option(help="The scores to write: Parquet, with a row for each image.")],
     method: Annotated[Given, ReconstructionConfig.options(METHOD)],
     compute: options.OnRay,
-    background: Annotated[bool, Option(help="Add a uniform background to each image.")] = True,
-    energy: Annotated[
-        list[float] | None, Option(help="Score only this energy; repeat for several.")
-    ] = None,
-    per_energy: Annotated[int | None, Option(help="Score only so many images of each.")] = None,
+    images: Annotated[Given, Scoring.options()],
     overwrite: options.Overwrite = False,
 ) -> None:
     """Score a method against the truth, on the benchmark images of a simulated dataset."""
@@ -37,9 +34,8 @@ def evaluate(
     settings.check_model()
     with progress_bar("Scoring") as progress:
         scoring.evaluate(
-            dataset, out, settings, background=background, energies=energy, per_energy=per_energy,
-            overwrite=overwrite, progress=progress, **compute,
-        )  # fmt: skip
+            dataset, out, settings, overwrite=overwrite, progress=progress, **images, **compute
+        )
     print_scores(out)
 
 

@@ -1,19 +1,23 @@
 """Draw the figures of the two papers, from simulated data."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bec_ray.cli.progress import progress_bar
-from bec_ray.core.errors import check_integer
+from bec_ray.core.config import Config
+from bec_ray.core.options import option
 from bec_ray.core.staging import refuse_existing
 
 if TYPE_CHECKING:
     from bec_ray.plots.style import Figure
 
 
-def check_shots(shots: int) -> None:
-    check_integer("shots", shots, at_least=100, at_most=200_000)
+@dataclass(frozen=True)
+class Sampling(Config):
+    shots: int = option(5000, "Shots behind each point or curve.", at_least=100, at_most=200_000)
+    seed: int = option(0, "The same seed gives the same output.")
 
 
 def write_figures(figures: Mapping[str, Callable[[], Figure]], out: Path, overwrite: bool) -> None:

@@ -5,13 +5,15 @@ from typing import Annotated, Any
 from typer import Option
 
 from bec_ray.cli import options
-from bec_ray.cli.commands.figures import check_shots, write_figures
+from bec_ray.cli.commands.figures import Sampling, write_figures
+from bec_ray.cli.flags import Given
+
+_SHOTS = 20_000
 
 
 def sine_gordon(
     out: Annotated[Path, Option(help="The folder for the figures.")],
-    shots: Annotated[int, Option(help="Simulated shots behind each point or curve.")] = 20_000,
-    seed: options.Seed = 0,
+    given: Annotated[Given, Sampling.options() | Sampling.options("shots", default=_SHOTS)],
     overwrite: options.Overwrite = False,
 ) -> None:
     """Figs. 5, 6 and 7 and the theory band of Fig. 4a, of the paper on coupled 1D gases."""
@@ -19,7 +21,7 @@ def sine_gordon(
 
     def draw(name: str) -> Any:
         compute, plot = FIGURES[name]
-        return plot(compute(shots, seed))
+        return plot(compute(asked.shots, asked.seed))
 
-    check_shots(shots)
+    asked = Sampling(given.pop("shots", _SHOTS), **given)
     write_figures({name: partial(draw, name) for name in FIGURES}, out, overwrite)

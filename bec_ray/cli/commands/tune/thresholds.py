@@ -7,6 +7,7 @@ from bec_ray.cli import options
 from bec_ray.cli.commands import tune
 from bec_ray.cli.flags import Given
 from bec_ray.distributed.options import Compute
+from bec_ray.evaluation.config import ThresholdSearch
 
 
 def thresholds(
@@ -14,7 +15,7 @@ def thresholds(
     dataset: Annotated[Path, Argument(help="The dataset that it was trained on.")],
     out: Annotated[Path, Option(help="The weights to write, with the best thresholds.")],
     compute: Annotated[Given, Compute.options("actors", "address", "wandb")],
-    images: Annotated[int, Option(help="Validation images behind each score.")] = 100,
+    search: Annotated[Given, ThresholdSearch.options()],
     half: Annotated[bool, Option("--half", help="Store the weights in float16.")] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -26,7 +27,7 @@ def thresholds(
     with progress_bar("Trials") as progress:
         sweep = tune_thresholds(
             model, dataset, out, Placement(**compute),
-            images=images, half=half, overwrite=overwrite, progress=progress,
+            half=half, overwrite=overwrite, progress=progress, **search,
         )  # fmt: skip
     for trial in sweep.trials:
         print(*(f"{trial.name:12} {name}: {score:.3f}" for name, score in trial.result.items()))
