@@ -25,7 +25,7 @@ class Trap(Config):
         None, "Trap's shape.", group=TRAP, alias="trap", unset="from the other keys, or the image"
     )
     trap_hz: float | tuple[float, float] | None = option(
-        None, "Radial trap frequency: ω/2π, or two for an elliptical trap.", above=0, form="X[,Y]"
+        None, "Radial trap frequency: ω/2π, or two for an elliptical trap.", above=0
     )
     box_um: tuple[float, float] | None = option(
         None, "Box's two diameters.", group=SIMULATING, above=0

@@ -75,7 +75,8 @@ class Option:
 
     @property
     def typed_as(self) -> str:
-        several = "X[,X…]" if ... in self.items else "X,Y" * bool(self.items)
+        pair = "X[,Y]" if self.kind in self._types else "X,Y"
+        several = "X[,X…]" if ... in self.items else pair * bool(self.items)
         return self.form or "|".join(self.choices) or several
 
     @property

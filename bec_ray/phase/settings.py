@@ -91,11 +91,14 @@ class ReconstructionConfig(Setup):
 
     @property
     def note(self) -> str:
-        """What a method simplifies of these optics."""
-        if self.numerical_aperture is None:
-            return ""
-        note = f"The pupil was taken for a Gaussian blur of {self.experiment.pupil_um:.2g} µm"
-        return note + (", in focus. Defocus can make or hide cores." if self.defocus_um else ".")
+        """How these settings were understood, where a user could mean something else."""
+        notes = []
+        if isinstance(self.trap_hz, tuple):  # which a decimal comma also makes
+            notes.append("The trap's frequencies are {:g} and {:g} Hz.".format(*self.trap_hz))
+        if blur_um := self.experiment.pupil_um:
+            end = ", in focus. Defocus can make or hide cores." if self.defocus_um else "."
+            notes.append(f"The pupil was taken for a Gaussian blur of {blur_um:.2g} µm{end}")
+        return " ".join(notes)
 
     def check_model(self) -> None:
         """Refuse weights that cannot be used now, before a batch fails on them shot by shot."""

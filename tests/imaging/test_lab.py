@@ -61,7 +61,8 @@ def test_a_pupil_blurs_as_its_gaussian_does_and_the_result_says_so():
     camera = ReconstructionConfig(**keys, trap_hz=100).camera()
     blur_um = camera.psf_x0 * oscillator_length_um(100)
     assert blur_um == pytest.approx(math.hypot(0.3, 0.21 * 0.780241 / 0.4))
-    reason = bec_ray.reconstruct(np.zeros((32, 32)), **keys, defocus_um=9).reason
+    reason = bec_ray.reconstruct(np.zeros((32, 32)), **keys, defocus_um=9, trap_hz="12,5").reason
+    assert "frequencies are 12 and 5 Hz" in reason
     assert "Gaussian blur of 0.41 µm, in focus" in reason
 
 
