@@ -129,6 +129,7 @@ def _blur_um(optics: Optics, config: PlanConfig) -> float:
 
 def _fields(config: PlanConfig, gas: str) -> list[gpe.Field]:
     """In µm and atoms, on grids that resolve their density."""
+    assert config.atoms
     return [
         gpe.Field(f.psi * (config.atoms / f.atoms).sqrt() / config.x0_um, f.step * config.x0_um)
         for f in _states(config, gas)

@@ -108,7 +108,7 @@ class Setup(_Flat):
     @property
     def experiment(self) -> Experiment:
         """In laboratory units, so `pixel_x0` and `psf_x0` enter only with `trap_hz`."""
-        keys = dict(vars(self), trap=self._shape(), pixel_um=self.object_pixel_um)
+        keys = dict[str, Any](vars(self), trap=self._shape(), pixel_um=self.object_pixel_um)
         if self.binned is None:
             keys["binned"] = self.pixel_x0 is None
         for name in ("pixel", "psf"):
