@@ -2,6 +2,9 @@ from .basis import mode_energies as mode_energies
 from .basis import mode_mask as mode_mask
 from .basis import render as render
 from .basis import render_slopes as render_slopes
+from .config import PAPER_C_NL as PAPER_C_NL
+from .config import SimulationConfig as SimulationConfig
+from .config import lab_coupling as lab_coupling
 from .dynamics import PERIOD as PERIOD
 from .dynamics import evolve as evolve
 from .observables import Summary as Summary
@@ -12,9 +15,6 @@ from .observables import occupations as occupations
 from .observables import summarise as summarise
 from .observables import temperature as temperature
 from .observables import top_occupation as top_occupation
-from .simulation import PAPER_C_NL as PAPER_C_NL
-from .simulation import SimulationConfig as SimulationConfig
-from .simulation import lab_coupling as lab_coupling
 from .simulation import simulate_task as simulate_task
 from .snapshots import Snapshot as Snapshot
 from .snapshots import read_ensemble as read_ensemble

@@ -63,7 +63,7 @@ def test_mistakes_are_refused_before_any_work(files, tmp_path):
             run(command, files[0].parent, *IMAGING, "--out", files[0].parent)
     with pytest.raises(InputError, match="is an input"):
         run("encode", tmp_path / "latent.csv", *IMAGING, "--out", tmp_path, "--overwrite")
-    with pytest.raises(InputError, match="false_alarms"):
+    with pytest.raises(InputError, match="--false-alarms"):
         run("encode", "absent.npy", *IMAGING, "--solitons", "--false-alarms", 2)
     with pytest.raises(InputError, match="no-model"):
         run("infer", "absent.npy", *IMAGING, "--drift", "--model", tmp_path / "no-model")

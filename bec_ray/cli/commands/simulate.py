@@ -5,7 +5,7 @@ from typer import Option
 
 from bec_ray.cli import options
 from bec_ray.cli.flags import Given
-from bec_ray.pgpe.simulation import SimulationConfig
+from bec_ray.pgpe.config import SimulationConfig
 
 
 def simulate(
