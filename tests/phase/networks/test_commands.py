@@ -31,6 +31,8 @@ def test_a_run_paused_without_ray_ends_on_two_workers_as_it_would_have(thermal_d
         assert parts[name] == pytest.approx(whole[name], rel=0.01)
     with pytest.raises(InputError, match=r"training\.seed is 0, not 1"):
         run(*train, tmp_path / "parts", "--seed", 1)
+    with pytest.raises(InputError, match="--cpus-per-worker needs Ray"):
+        run(*train, tmp_path / "other", "--no-ray", "--cpus-per-worker", 1)
     with pytest.raises(InputError, match="--workers needs Ray"):
         run(*train, tmp_path / "other", "--no-ray", "--workers", 2)
 

@@ -34,8 +34,8 @@ Run = Annotated[Given, _Run.options(without=("ray", "actors"))]
 
 
 def needing_ray(run: Given) -> list[str]:
-    names = "workers", "cpus_per_worker", "address", "wandb"
-    return [name for name in names if run.get(name) not in (None, 1)]
+    plain = {"workers": 1, "cpus_per_worker": None, "address": None, "wandb": None}
+    return [name for name, value in plain.items() if run.get(name, value) != value]
 
 
 def run_training(
