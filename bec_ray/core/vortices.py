@@ -102,5 +102,4 @@ def phase_gradient(psi: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     density = abs(psi) ** 2
     current = (psi.conj() * slopes).imag
     nonzero = density > np.finfo(density.dtype).tiny
-    gradient: np.ndarray = np.divide(current, density, out=np.zeros_like(current), where=nonzero)
-    return gradient
+    return np.divide(current, density, out=np.zeros_like(current), where=nonzero)

@@ -22,9 +22,8 @@ from bec_ray.core.progress import Progress
 from bec_ray.distributed.patches import trainer_class
 from bec_ray.distributed.start import ray_session
 from bec_ray.distributed.tracking import open_wandb, wandb_mode
-from bec_ray.training.loop import Shard, fit
+from bec_ray.training.loop import Shard, fit, shard_rows
 from bec_ray.training.run import CHECKPOINT_FILE, finished, open_run, publish
-from bec_ray.training.shards import shard_rows
 from bec_ray.training.step import Learner
 from bec_ray.training.task import Task
 

@@ -1,4 +1,10 @@
-"""The training loop that each worker runs, with Ray or without."""
+"""The training loop that each worker runs, with Ray or without.
+
+The rows of each batch do not depend on the number of workers.
+Row i belongs to lane i mod batch_size. A batch takes one row from every lane, and each lane is
+shuffled on its own in each epoch. A worker holds whole lanes, so it needs no other worker's rows,
+and any step can be replayed from its number alone.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,14 +17,14 @@ from torch import Tensor
 
 from bec_ray.core.errors import DivergedError
 from bec_ray.core.progress import Progress
-from bec_ray.training.shards import batch_order, shard_rows
+from bec_ray.training.config import TrainingConfig
 from bec_ray.training.step import Learner, Record
 from bec_ray.training.task import Arrays
 
 
 @dataclass(frozen=True)
 class Shard:
-    """A worker's rows (those of `shards.shard_rows`), out of `total` rows on all workers."""
+    """A worker's rows (those of `shard_rows`), out of `total` rows on all workers."""
 
     table: pa.Table
     total: int
@@ -89,3 +95,26 @@ def _take(arrays: Arrays, positions: np.ndarray) -> Arrays:
 def _accumulate(sums: dict[str, Tensor], losses: dict[str, Tensor], weight: float) -> None:
     for name, value in losses.items():
         sums[name] = sums.get(name, 0.0) + weight * value.float()
+
+
+def shard_rows(rows: int, batch_size: int, rank: int, workers: int) -> np.ndarray:
+    """The numbers of the rows that worker `rank` holds, in rising order."""
+    return np.flatnonzero(np.arange(rows) % batch_size % workers == rank)
+
+
+def batch_order(
+    config: TrainingConfig, rows: int, rank: int, workers: int, start: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each step from `start` on: positions in the worker's shard, and a seed for each."""
+    size = config.batch_size
+    per_epoch, depth = rows // size, -(-rows // size)
+    lanes = np.arange(rank, size, workers)
+    epoch, skip = divmod(start, per_epoch)
+    while True:
+        rng = np.random.default_rng([config.seed, epoch])
+        keys = rng.random(depth * size)
+        keys[rows:] = np.inf  # lanes that are one row short
+        turns = keys.reshape(depth, size)[:, lanes].argsort(axis=0)[:per_epoch]
+        seeds = rng.integers(2**63, size=(per_epoch, size))[:, lanes]
+        yield from zip(turns[skip:] * len(lanes) + np.arange(len(lanes)), seeds[skip:], strict=True)
+        epoch, skip = epoch + 1, 0

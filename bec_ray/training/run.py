@@ -61,7 +61,7 @@ def train(
 
 
 def open_run(task: Task, rows: pa.Table, folder: Path, stop_at: int | None) -> int:
-    """Claim `folder` for this run, or check that it holds the same one. Returns its steps."""
+    """Take `folder` for this run, or check that it holds the same one. Returns its steps."""
     if stop_at is not None:
         check_integer("stop_at", stop_at, at_least=1)
     steps = task.training.total_steps(len(rows))

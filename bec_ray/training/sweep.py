@@ -47,8 +47,7 @@ class Sweep:
 
     @property
     def settings(self) -> Values:
-        settings: Values = read_record(self.folder / SWEEP_FILE, None)["settings"]
-        return settings
+        return read_record(self.folder / SWEEP_FILE, None)["settings"]
 
     def keep_weights(self) -> None:
         """Make the folder load as the chosen trial's model, or as none if there is no choice."""

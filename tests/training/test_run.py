@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from bec_ray.core.errors import BecRayError, InputError
 from bec_ray.training.config import TrainingConfig
+from bec_ray.training.loop import batch_order, shard_rows
 from bec_ray.training.muon import orthogonalise
 from bec_ray.training.run import train
-from bec_ray.training.shards import batch_order, shard_rows
 from bec_ray.training.step import choose_dtype
 from bec_ray.training.weights import load_network, load_weights, save_weights
 

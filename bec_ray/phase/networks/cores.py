@@ -47,8 +47,7 @@ def verify_cores(
 def charges_by_vorticity(x: np.ndarray, y: np.ndarray, current: np.ndarray) -> np.ndarray:
     """The sign of ∇ × ρ∇φ = 2 Im(∂ₓψ* ∂ᵧψ) at each core. It needs no loop to fit between a pair."""
     vorticity = np.gradient(current[1], axis=1) - np.gradient(current[0], axis=0)
-    signs: np.ndarray = np.sign(map_coordinates(vorticity, [y, x], mode="nearest"))
-    return signs
+    return np.sign(map_coordinates(vorticity, [y, x], mode="nearest"))
 
 
 def charges_by_circulation(x: np.ndarray, y: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -60,8 +59,7 @@ def charges_by_circulation(x: np.ndarray, y: np.ndarray, steps: np.ndarray) -> n
     nearest, corner = ([(v + shift).astype(int) for v in (y, x)] for shift in (3.5, 4))
     block = sliding_window_view(turns, (2, 2))[*nearest].sum((1, 2))
     turn = np.where(abs(block) > 0.5, block, turns[*corner])
-    signs: np.ndarray = np.sign(turn) * (abs(turn) > _LEAST_TURN)
-    return signs
+    return np.sign(turn) * (abs(turn) > _LEAST_TURN)
 
 
 def suppress(probability: np.ndarray, threshold: float) -> tuple[np.ndarray, ...]:
@@ -124,5 +122,4 @@ def _derivatives(series: np.ndarray, at: np.ndarray) -> np.ndarray:
     value = at[..., None] ** _POWERS
     slope = np.roll(value, 1, -1) * _POWERS
     basis = np.stack([value, slope, np.roll(slope, 1, -1) * _POWERS], axis=2)
-    derivatives: np.ndarray = basis[:, 1] @ series @ basis[:, 0].mT
-    return derivatives
+    return basis[:, 1] @ series @ basis[:, 0].mT

@@ -176,8 +176,7 @@ class UNet(nn.Module):
         x = skips.pop()
         for enlarge, decode in zip(self.enlarge, self.decode, strict=True):
             x = decode(torch.cat([skips.pop(), enlarge(x)], dim=1))
-        output: Tensor = self.head(x)
-        return output
+        return self.head(x)
 
 
 class PaperNets(nn.Module):

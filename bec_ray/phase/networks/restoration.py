@@ -55,8 +55,7 @@ def resample(
         np.sinc((at + spacing * np.arange(new)[:, None] - np.arange(old)) / width) / width
         for at, new, old in zip(start[::-1], shape, values.shape[-2:], strict=True)
     )
-    resampled: np.ndarray = down @ values @ across.T
-    return resampled
+    return down @ values @ across.T
 
 
 def potential(size: int, centre: tuple[float, float]) -> np.ndarray:
@@ -155,5 +154,4 @@ def _wavenumbers(shape: tuple[int, ...], pixel_x0: float) -> tuple[np.ndarray, n
 
 
 def _filtered(image: np.ndarray, response: np.ndarray) -> np.ndarray:
-    filtered: np.ndarray = fft.irfft2(fft.rfft2(image) * response, image.shape)
-    return filtered
+    return fft.irfft2(fft.rfft2(image) * response, image.shape)

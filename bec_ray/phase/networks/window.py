@@ -72,14 +72,12 @@ class Window:
     @property
     def amplitude(self) -> np.ndarray:
         """√ρ within the mask, where it is never 0."""
-        amplitude: np.ndarray = np.sqrt(self.density.clip(self.error / 2 + 1e-12)) * self.mask
-        return amplitude
+        return np.sqrt(self.density.clip(self.error / 2 + 1e-12)) * self.mask
 
     def within(self, radii: float) -> np.ndarray:
         """The part of the mask within so many of the cloud's radii from its centre."""
         limit = (radii * self.inputs["radius"]) ** 2 / 2
-        inside: np.ndarray = self.mask & (inner(self.inputs["potential"]) <= limit)
-        return inside
+        return self.mask & (inner(self.inputs["potential"]) <= limit)
 
     def from_image(self, values: np.ndarray) -> np.ndarray:
         """A smooth function on the image's pixels, at those of the window."""
