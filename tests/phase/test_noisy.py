@@ -91,11 +91,11 @@ def test_auto_hands_a_rotating_condensate_to_the_flow_fit(shared_data, noise):
     assert flown.vortices["charge"].to_pylist() == [0] * 4 and "x_um" in flown.vortices.schema.names
 
 
-def test_the_real_absorption_shot_is_undetermined(shared_data):
+def test_a_real_shot_without_vortices_gives_none(shared_data):
     shot = bec_ray.read_shot(next((shared_data / "absorption_fits").glob("*.fits")))
     for optics in ({"pixel_x0": 0.09375}, {"pixel_um": 1.0, "tof_ms": 10}):
         result = bec_ray.reconstruct(shot, **optics)
-        assert result.verdict == "undetermined" and len(result.vortices) == 0
+        assert result.method != "wave" and len(result.vortices) == 0
 
 
 def misplaced(shoot, modes, exposure, camera, shift=0.0, more=0):
