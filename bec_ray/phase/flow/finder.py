@@ -208,13 +208,12 @@ def _decode(density: np.ndarray, nearby: np.ndarray, width: float) -> tuple[np.n
         return np.asarray(real + 1j * imaginary)
 
     total = sums(mass).real + 1e-30
-    sharpened = mass * smooth[*pixels.T]
-    single, middle = sums(sharpened * z) / (sums(sharpened).real + 1e-30), sums(mass * z) / total
+    middle = sums(mass * z) / total
     axis = np.sqrt(sums(mass * (z - middle[hole]) ** 2) / total)
     any_at_all = np.minimum(nearby[*tops.T], 2 * total)
     # Most holes hold one, so the sure ones tell what one weighs in this image.
     one = np.median([1, 1, *total[any_at_all > 0.9]])
     second = np.minimum(total / one / np.maximum(any_at_all, 0.5) - 1, 1) * any_at_all
     pair = second > 0.5 * any_at_all
-    places = np.concatenate([np.where(pair, middle + axis, single), (middle - axis)[pair]])
+    places = np.concatenate([middle + pair * axis, (middle - axis)[pair]])
     return places, np.concatenate([any_at_all, second[pair]])
