@@ -10,6 +10,7 @@ from bec_ray.phase.result import Reconstruction
 
 _BLOCK_X0 = 0.75  # wider than a vortex core or a thermal ripple
 _EDGE = 0.1  # of the peak above the background
+_PLAIN = 5  # median deviations of the background, which noise alone does not reach
 _REACH, _MARGIN_X0 = 1.25, 3.0  # the window's half-width is the edge's radius × reach + margin
 _WORTH_CROPPING = 0.6  # of the frame's area
 
@@ -102,8 +103,13 @@ def _around_cloud(frame: np.ndarray, pixel_x0: float) -> Region | None:
     blocks = block_means(frame, side // stride, stride)
     if not (known := np.isfinite(blocks)).any():
         return None
-    blocks = np.where(known, blocks - np.median(blocks[known]), 0)
+    # A cloud may fill most of the frame, so the emptiest side of the border is the background.
+    edges = [edge[np.isfinite(edge)] for edge in (*blocks[[0, -1]], *blocks.T[[0, -1]])]
+    empty = min((edge for edge in edges if len(edge) > 3), key=np.median, default=blocks[known])
+    blocks = np.where(known, blocks - np.median(empty), 0)
     blocks = median_filter(blocks, 3)  # hot pixels and cosmic rays are not clouds
+    if blocks.max() < _PLAIN * np.median(abs(empty - np.median(empty))):
+        return None
     parts, count = label(blocks > _EDGE * blocks.max(), np.ones((3, 3)))
     if count == 0:
         return None

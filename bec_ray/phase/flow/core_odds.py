@@ -15,6 +15,7 @@ from bec_ray.phase.flow.frame import local_mean, sample
 
 ROUNDS, POOLS = 2, 3
 _SCALES = (0.6, 1.0, 1.7)  # σ of the filters, in units of a core's
+_BEYOND_DOUBT = 10  # standard deviations
 _OWN, _PER_FILTER = 10, 18  # the features that precede the filters', and those of each
 _RANKS = np.array([0, 2, 7, 24])  # of the deepest dips and highest bumps that describe an image
 
@@ -48,9 +49,9 @@ def candidate_features(
     return np.stack(np.broadcast_arrays(*features), -1).clip(-6, 6).astype(np.float32)
 
 
-def contrasts(features: np.ndarray) -> np.ndarray:
+def contrasts(features: Any, xp: Any) -> Any:
     """Each candidate's depth in standard deviations of the noise, by the filter that suits it."""
-    return np.asarray(np.sinh(features[:, _OWN::_PER_FILTER] + 1.5).max(axis=1))
+    return xp.amax(xp.sinh(features[:, _OWN::_PER_FILTER] + 1.5), 1)
 
 
 def _filtered(
@@ -93,4 +94,6 @@ def log_odds(features: Any, members: Any, layers: Any, xp: Any) -> Any:
         pools = xp.concatenate([shares @ relu(state) / total, xp.log(total)], -1)
         context = layers[f"pools{turn}"](pools.swapaxes(0, 1).reshape(len(members), -1))
         state = state + layers[f"out{turn}"](relu(layers[f"in{turn}"](state) + members.T @ context))
-    return 3 * features[:, 0] + layers["last"](relu(state))[:, 0]
+    # The noise has no say in a dip that is far deeper than any of its own.
+    say = 1 / (1 + (contrasts(features, xp) / _BEYOND_DOUBT) ** 4)
+    return 3 * features[:, 0] + say * layers["last"](relu(state))[:, 0]

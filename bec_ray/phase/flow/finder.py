@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from scipy.ndimage import gaussian_filter, maximum_filter
+from scipy.ndimage import gaussian_filter, label, maximum_filter
 from scipy.spatial import KDTree
 from scipy.special import expit
 
@@ -47,17 +47,25 @@ class CoreMaps:
         return bool(dense[1:-1, 1:-1].sum() >= _FEWEST and self.levels[1] > 0)
 
     @property
-    def has_edge(self) -> bool:
-        """Whether the gas ends within the frame. An offset or a shadow fills its border."""
-        lit = (self.envelope > 0.3) & (self.frame.weights > 0)
-        return bool(np.r_[lit[0], lit[-1], lit[:, 0], lit[:, -1]].mean() < 0.85)
+    def is_bounded(self) -> bool:
+        """Whether the gas is one piece that ends in the frame, unlike an offset or fringes."""
+        lit = self.envelope > 0.3
+        seen, pieces = lit & (self.frame.weights > 0), np.bincount(label(lit)[0][lit], minlength=1)
+        border = np.r_[seen[0], seen[-1], seen[:, 0], seen[:, -1]]
+        return bool(border.mean() < 0.85 and pieces.max() > 0.8 * pieces.sum())
+
+    @cached_property
+    def visible(self) -> np.ndarray:
+        """Where enough pixels are known to show a core, though its own centre may be masked."""
+        known = (self.frame.weights > 0) * 1.0
+        return local_mean(known, np.ones_like(known), 1.5 * self.width) > 0.5
 
     @cached_property
     def candidates(self) -> tuple[np.ndarray, np.ndarray]:
         """Complex places in the frame, and the probability that the maps alone give to each."""
         places, chances = _decode(self.density, self.nearby, self.width)
         inside = (sample(self.envelope, places) > THIN) & self.has_cloud & (chances > _FAINTEST)
-        inside &= sample(self.frame.weights, places) > 0
+        inside &= sample(self.visible * 1.0, places) > 0.5
         return places[inside], chances[inside]
 
     @property
@@ -79,11 +87,6 @@ class CoreMaps:
     def likely(self) -> np.ndarray:
         places, chances = self.cores
         return np.asarray(places[chances >= LEAST_PROBABILITY])
-
-    @property
-    def expected(self) -> float:
-        """The mean number of vortices in the cloud, with those that the image cannot place."""
-        return float(self.density[(self.envelope > THIN) & (self.frame.weights > 0)].sum())
 
     @cached_property
     def levels(self) -> tuple[float, float]:
@@ -113,7 +116,6 @@ class CoreMaps:
             "noise": 1.48 * float(np.median(abs(finest))) * frame.step * unit,
             "semi_axes_pixels": axes[::-1].tolist(),
             "roughness": 1 / self.contrast(self.width),
-            "expected_vortices": self.expected,
         }
         if not len(at := (self.likely - frame.origin) / frame.step):
             return details | {"healing_pixels": None, "core_depth": None}
@@ -161,6 +163,7 @@ def _next_frame(whole: Frame, maps: CoreMaps, width: float | None) -> Frame:
         step = 1  # they may be too small for this look
     elif not _NARROW <= (width := width or maps.width * step) / step <= _WIDE:
         step = max(1, int(width / 2.5))
+    step = min(step, min(frame.values.shape) // (2 * STRIDE))
     return frame.binned(max(step, int(np.ceil(np.sqrt(frame.values.size) / _LARGEST))))
 
 
@@ -214,6 +217,6 @@ def _decode(density: np.ndarray, nearby: np.ndarray, width: float) -> tuple[np.n
     # Most holes hold one, so the sure ones tell what one weighs in this image.
     one = np.median([1, 1, *total[any_at_all > 0.9]])
     second = np.minimum(total / one / np.maximum(any_at_all, 0.5) - 1, 1) * any_at_all
-    pair = second > 0.5 * any_at_all
+    pair = (second > 0.5 * any_at_all) & (abs(axis) > 0.25 * width)
     places = np.concatenate([middle + pair * axis, (middle - axis)[pair]])
     return places, np.concatenate([any_at_all, second[pair]])

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from bec_ray.core.vortices import LEAST_PROBABILITY, phase_gradient, vortex_table
 from bec_ray.phase.flow.cloud import Cloud, NotACloudError, fit_cloud
+from bec_ray.phase.flow.core_net import STRIDE
 from bec_ray.phase.flow.cores import Cores
 from bec_ray.phase.flow.finder import CoreMaps, find_cores
 from bec_ray.phase.flow.frame import Frame, resampler
@@ -20,6 +21,7 @@ from bec_ray.phase.result import Reconstruction
 
 _PLAIN = 4.0  # standard deviations by which a core must stand out, for its absence to mean anything
 _USUAL_WIDTHS = (2.0, 4.0)  # σ of that core in pixels, if none is given
+_LIFELIKE = 0.9  # the probability of a candidate by its shape, beyond which it is not dismissed
 _ROUGHEST_COLD = 0.25  # ripples as a share of a core's depth; a thermal gas has more
 
 
@@ -51,7 +53,7 @@ def _fit(seen: Observation, seed: int, min_probability: float | None) -> Reconst
         image, "The image shows no cloud.", "flow", camera.pixel_x0
     )
     unit = float(np.ptp(frame.values[frame.weights > 0])) if frame.weights.any() else 0.0
-    if not 0 < unit < np.inf:
+    if not 0 < unit < np.inf or min(image.shape) < STRIDE:
         return result
     frame = replace(frame, values=frame.values / unit)
     if not (maps := find_cores(frame, core_pixels)).has_cloud:
@@ -59,13 +61,10 @@ def _fit(seen: Observation, seed: int, min_probability: float | None) -> Reconst
     (places, chances), count = maps.cores, len(maps.likely)
     details = maps.details(unit) | {"omega": None, "c_nl": None, "balanced": False}
     result = replace(result, centre=maps.centre, details=details)
-    widths = (core_pixels / maps.frame.step,) if core_pixels else _USUAL_WIDTHS
-    if not count and not maps.has_edge:
-        return replace(result, reason="The image shows neither a core nor the edge of a cloud.")
-    if not count and min(map(maps.contrast, widths)) < _PLAIN:
-        return replace(result, reason="Noise or ripples could hide even an empty core.")
+    if not count and (doubt := _doubt_of_absence(maps, core_pixels)):
+        return replace(result, reason=doubt)
     table = vortex_table(places.real, places.imag, 0 * chances, 0.5, chances)
-    result = replace(result, verdict="estimated", vortices=table, reason=_found(maps, count))
+    result = replace(result, verdict="estimated", vortices=table, reason=_found(count))
     if count and seen.trapped:
         result = _with_charges(result, frame, maps, unit, seed, seen.rotation)
     elif count:
@@ -75,12 +74,22 @@ def _fit(seen: Observation, seed: int, min_probability: float | None) -> Reconst
     return replace(result, vortices=result.vortices.filter(listed))
 
 
-def _found(maps: CoreMaps, count: int) -> str:
+def _doubt_of_absence(maps: CoreMaps, core_pixels: float | None) -> str:
+    """Why an image in which no core is likely does not show that there is none; or empty."""
+    widths = (core_pixels / maps.frame.step,) if core_pixels else _USUAL_WIDTHS
+    if not maps.is_bounded:
+        return "The image shows neither a core, nor one cloud with its edge."
+    if min(map(maps.contrast, widths)) < _PLAIN:
+        return "Noise or ripples could hide even an empty core."
+    if maps.candidates[1].max(initial=0) > _LIFELIKE:
+        return "A dip has the shape of a core, but does not stand out from the ripples."
+    return ""
+
+
+def _found(count: int) -> str:
     if not count:
         return "The cloud shows no vortex, and an empty core would have stood out."
-    hidden = round(maps.expected - count)
-    rest = f", and about {hidden} more that the image does not place" * (hidden > 1 + count / 5)
-    return f"{count} core{'s' * (count > 1)}{rest}."
+    return f"{count} core{'s' * (count > 1)}."
 
 
 def _because(result: Reconstruction, reason: str) -> Reconstruction:
@@ -105,7 +114,7 @@ def _with_charges(
 
     result = replace(
         result,
-        reason=_found(maps, len(z)),
+        reason=_found(len(z)),
         centre=(cores.cloud.centre.real, cores.cloud.centre.imag),
         details=result.details | _cloud_details(cloud, unit),
     )
@@ -125,6 +134,8 @@ def _with_charges(
     result = _because(with_table(known * flow.charges, signs.confidence), _support(signs, known))
     if not known.all():
         return result
+    if (~maps.visible & (abs(cores.cloud.scaled(maps.frame.image_places)) < 0.9)).any():
+        return _because(result, "The field is unknown, since the mask could hide another vortex.")
     psi, gradient = _field(cores, flow, result.image.shape)
     return replace(result, psi=psi * np.sqrt(unit), phase_gradient=gradient / pixel_x0)
 

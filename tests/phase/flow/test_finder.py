@@ -89,9 +89,26 @@ def test_a_small_cloud_in_a_large_frame_and_a_cloud_of_many_pixels():
 
 def test_no_cloud_and_too_much_noise_cannot_tell():
     noise = np.random.default_rng(3).normal(size=Z.shape)
-    for image in (0.05 * noise, 900 + 30 * noise, SHAPES["disk"] + 6 * gaussian_filter(noise, 3)):
+    swamped, fringes = (
+        SHAPES["disk"] + 6 * gaussian_filter(noise, 3),
+        np.sin(Z.real / 7 + Z.imag / 20),
+    )
+    for image in (0.05 * noise, 900 + 30 * noise, swamped, fringes + 0.3 * noise, noise[:2, :50]):
         result = bec_ray.reconstruct(image, **LAB)
         assert (result.verdict, len(result.vortices)) == ("undetermined", 0)
+
+
+def test_one_core_in_a_large_quiet_cloud_that_fills_its_frame():
+    z = np.arange(330) - 164.5 + 1j * (np.arange(330)[:, None] - 164.5)
+    image = wall(158 - abs(z)) * (1 + 0.1 * np.exp(-(abs(z + 60 + 50j) ** 2) / 800))
+    image *= 1 - np.exp(-(abs(z - 90 - 70j) ** 2) / 8)
+    result = bec_ray.reconstruct(np.random.default_rng(5).normal(image, 0.02), **LAB)
+    assert_finds(result, np.array([90 + 70j - z[0, 0] + Z[0, 0]]))
+
+
+def test_a_core_is_found_though_its_centre_is_unknown():
+    image = np.where(abs(Z[..., None] - CORES).min(axis=-1) < 1.2, np.nan, counted(cloud(), 60))
+    assert_finds(bec_ray.reconstruct(image, **LAB))
 
 
 def test_min_probability_only_cuts_the_list():

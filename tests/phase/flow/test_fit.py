@@ -118,6 +118,14 @@ def test_units_masks_a_halo_and_noise_that_grows_with_density(lattices, tmp_path
     assert Reconstruction.load(tmp_path / "shot.npz").details == result.details
 
 
+def test_no_field_is_given_where_a_mask_could_hide_a_vortex(lattices):
+    case = ColdScene(lattices[7], CAMERA)
+    whole = fit(case)
+    rows, columns = np.indices(case.image.shape)
+    seen = np.hypot(columns - whole.centre[0] - 3, rows - whole.centre[1]) > 9
+    assert np.isfinite(whole.psi).all() and np.isnan(fit(case, weights=1.0 * seen).psi).all()
+
+
 def test_a_large_frame_is_binned_without_moving_the_cores(lattices):
     case = ColdScene(lattices[7], Camera(0.02))
     assert_all_right(case, fit(case))

@@ -67,7 +67,7 @@ def odds_examples(config: OddsConfig, draws: Iterable[int]) -> Iterator[Arrays]:
             tables = (vortex_table(z.real, z.imag, 0 * z.real) for z in (found, truth))
             reach = max(1.5 * scenes.width[index].item(), 1.7)
             real, features = match_vortices(next(tables), next(tables), reach) >= 0, maps.features
-            if not real.any() or np.median(contrasts(features[real])) >= config.least_contrast:
+            if not real.any() or np.median(contrasts(features[real], np)) >= config.least_contrast:
                 yield {"features": features, "real": real.astype(np.float32)}
 
 
