@@ -174,8 +174,10 @@ def _layers(name: str) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
 
 def _look(frame: Frame, width: float | None) -> CoreMaps:
     """A small frame is also seen transposed, since the mean of the two errs less."""
-    unit = abs(frame.values).max() or 1
-    image = np.where(frame.weights > 0, frame.values / unit, np.nan).astype(np.float32)
+    # A density's mean is not negative, so such an image has an offset.
+    values = frame.values - min(np.average(frame.values, weights=frame.weights + 1e-300), 0)
+    image = np.where(frame.weights > 0, values / (abs(values).max() or 1), np.nan)
+    image = image.astype(np.float32)
     hint, views = np.float32((width or 0) / frame.step), []
     for turns, mirror in ((0, 1), (1, -1))[: max(1, _VIEW_PIXELS // image.size)]:
         view = np.rot90(image[::mirror], turns)

@@ -74,7 +74,7 @@ def test_cores_are_narrow_or_wide_and_deep_or_shallow(width, depth):
 
 def test_neither_the_unit_nor_8_bits_nor_clipping_moves_a_core():
     image = counted(cloud("elliptical"), 60)
-    for stored in (1e-14 * image, 3e12 * (image + 1), np.rint(300 * image).clip(0, 255)):
+    for stored in (1e-14 * image, image - 9, 3e12 * (image + 1), np.rint(300 * image).clip(0, 255)):
         assert_finds(bec_ray.reconstruct(stored, **LAB))
 
 
