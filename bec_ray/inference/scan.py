@@ -134,12 +134,12 @@ def infer_scan(
 
 
 def _point(value: float, code: Encoding, found: Inference | str) -> Point:
-    coherence = coherence_factor(code.phase[..., 0]) if len(code) > 1 else UNKNOWN
-    latent = UNKNOWN
+    state, failure = (None, found) if isinstance(found, str) else (found, "")
+    phase = state.phase if state else code.phase[..., 0]
+    coherence, latent = coherence_factor(phase) if len(phase) > 1 else UNKNOWN, UNKNOWN
     if (count := len(np.unique(code.latent[~np.isnan(code.latent)]))) > 1:  # groups count once
         reach = HALF_WIDTH / (2 * math.sqrt(count))  # of the share that lies below the median
         latent = Estimate(*np.nanquantile(code.latent, [0.5, 0.5 - reach, 0.5 + reach]).tolist())
-    state, failure = (None, found) if isinstance(found, str) else (found, "")
     return Point(value, len(code), coherence, latent, state, failure)
 
 

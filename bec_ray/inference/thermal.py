@@ -28,9 +28,11 @@ from bec_ray.inference.summaries import Summaries
 from bec_ray.latent.shots import (
     MIN_PIXELS,
     MIN_SHOTS,
+    Zero,
     check_length,
     find_zero,
     left_out_note,
+    unbiased_offset,
     whole_shots,
 )
 from bec_ray.sine_gordon.phases import as_phases
@@ -72,7 +74,7 @@ def prepare(phases: object, density_drop: float | None = None) -> Ensemble:
         )
     zero = find_zero(phase)
     notes += left_out_note(usable) + zero.notes
-    phase = zero.removed_from(phase)
+    phase = (zero if any(zero) else Zero(unbiased_offset(phase))).removed_from(phase)
     return Ensemble(phase, zero.referenced, float(missing.mean()), density_drop, tuple(notes))
 
 

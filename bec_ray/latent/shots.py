@@ -56,6 +56,18 @@ def find_zero(phase: np.ndarray) -> Zero:
     return Zero(angle if any(map(_is_positive, (sine, -sine, -cosine))) else 0.0)
 
 
+def unbiased_offset(phase: np.ndarray) -> float:
+    """What to subtract from shots (shots, pixels) whose offset is too uncertain to be significant.
+
+    Left in, it lowers ⟨cos φ⟩ by its cosine, while subtracting arg ⟨exp iφ⟩ adds the noise of
+    ⟨sin φ⟩ to it. So this leaves ⟨sin φ⟩ at one standard error, as the true zero does on average.
+    """
+    means = np.exp(1j * phase).mean(axis=1)
+    mean = complex(means.mean())
+    error = np.std((means * mean.conjugate()).imag, ddof=1) / math.sqrt(len(means))  # times |mean|
+    return float(np.angle(mean) - math.asin(min(error / (abs(mean) ** 2 + 1e-30), 1)))
+
+
 def _is_constant(phase: np.ndarray) -> bool:
     """Whether one pixel, or the mean, is the same in every shot, but for rounding."""
     candidates = np.column_stack([phase, phase.mean(axis=1), _circular_mean(phase)])

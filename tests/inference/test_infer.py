@@ -11,6 +11,7 @@ import bec_ray
 from bec_ray import sine_gordon as sg
 from bec_ray.core.errors import InputError
 from bec_ray.inference.fit import non_negative_interval
+from bec_ray.inference.thermal import prepare
 
 
 def near(estimate, truth, widths=2.5):
@@ -96,6 +97,15 @@ def test_an_offset_faint_ends_and_gaps_are_handled_and_said(state):
     assert found.verdict == "thermal" and near(found.q, 3) and found.shots == 999
     for note, words in zip(found.notes, ("3 to 34", "1 of 1000", "offset of +0."), strict=True):
         assert words in note
+
+
+def test_an_offset_too_weak_to_detect_does_not_lower_q():
+    phases = sg.sample(1.3, shots=100, fit_noise_rad=0.03)
+    plain, shifted = (bec_ray.infer(phases + offset, 2, 3, tof_ms=0) for offset in (0, 0.8))
+    assert not shifted.notes and shifted.q.value == pytest.approx(plain.q.value, rel=0.01)
+    ensembles = sg.sample(1.3, shots=20_000).reshape(200, 100, 35)
+    found = [np.cos(prepare(each + 0.8).phase).mean() for each in ensembles]
+    assert np.mean(found) == pytest.approx(np.cos(ensembles).mean(), rel=0.04)
 
 
 @pytest.mark.parametrize("q", [10, 20, 25, 28, 60])
