@@ -2,10 +2,10 @@
 
     OMP_NUM_THREADS=1 python benchmarks/inference.py [PART...]
 
-The parts are coverage, accuracy, strong, profile, referenced, chain and power.
+The parts are strong, profile, referenced and power; `inference_gpe.py` covers the whole chain.
 
-Unless a part says otherwise, Q (0.5 to 12), λ_T (10 to 40 µm), the shots (50 to 2000) and the fit
-noise (0.01 to 0.15 rad) are drawn log-uniformly, and shots have 35 pixels of 2 µm, blurred by 3 µm.
+Q, λ_T (10 to 40 µm), the shots (50 to 2000) and the fit noise (0.01 to 0.15 rad) are drawn
+log-uniformly, and shots have 35 pixels of 2 µm, blurred by 3 µm.
 """
 
 import sys
@@ -26,7 +26,7 @@ SEED = 70_000
 
 
 def draws(
-    count: int, stream: int, qs: tuple[float, float] = (0.5, 12)
+    count: int, stream: int, qs: tuple[float, float]
 ) -> Iterator[tuple[sg.Setting, int, int]]:
     """A setting, its number of shots, and a seed."""
     rng = np.random.default_rng([SEED, stream])
@@ -70,31 +70,18 @@ def report(name: str, rows: Any) -> None:
     )
 
 
-def coverage() -> None:
-    cases = list(draws(200, 0))
-    rows = np.array([score(sg.simulate(s, shots, seed).phase, s) for s, shots, seed in cases])
-    report("All", rows)
-    q = np.array([setting.q for setting, _, _ in cases])
-    for low, high in ((0.5, 2), (2, 6), (6, 12)):
-        report(f"Q from {low} to {high}", rows[(low <= q) & (q < high)])
-
-
-def accuracy() -> None:
-    rows = [score(sg.simulate(s, 1000, seed).phase, s) for s, _, seed in draws(50, 1, (2, 6))]
-    report("1000 shots, Q from 2 to 6", rows)
-
-
 def strong() -> None:
     cases = list(draws(100, 3, (6, 40)))
     rows = np.array([score(sg.simulate(s, shots, seed).phase, s) for s, shots, seed in cases])
     q = np.array([setting.q for setting, _, _ in cases])
     report("Q from 6 to 40", rows)
+    report("Q from 6 to 12", rows[q < 12])
     report("Q from 20 to 40", rows[q > 20])
 
 
 def profile() -> None:
     rows = []
-    for setting, shots, seed in draws(50, 4, (1, 10)):
+    for setting, shots, seed in draws(30, 4, (1, 10)):
         truth = replace(setting, density_drop=0.5)
         rows.append(score(sg.simulate(truth, shots, seed).phase, truth))
     report("A density that halves", rows)
@@ -103,7 +90,7 @@ def profile() -> None:
 def referenced() -> None:
     """In turns: less the central pixel, the first, the mean, and the centre before the blur."""
     rows = []
-    for setting, shots, seed in draws(60, 5, (1, 10)):
+    for setting, shots, seed in draws(40, 5, (1, 10)):
         phase, grid = sg.simulate(setting, shots, seed).phase, grid_for(setting)
         blocks = (
             draw_fields(setting, grid, block_rng(seed, 0, n)) for n in range(1 + shots // BLOCK)
@@ -112,22 +99,6 @@ def referenced() -> None:
         reference = (phase[:, 17], phase[:, 0], phase.mean(axis=1), ideal)[seed % 4]
         rows.append(score(phase - reference[:, None], setting))
     report("Each shot less a reference", rows)
-
-
-def chain() -> None:
-    """15.6 ms of flight, the default camera's picture, its fringe fit, and 10% scatter in atoms."""
-    results: dict[str, list[list[float]]] = {}
-    for setting, shots, seed in draws(40, 2):
-        truth = replace(setting, fit_noise_rad=0, density_scatter=0.1)
-        phases = sg.fit_fringes(sg.simulate_pictures(truth, shots, seed)[0], truth.pixel_um).phase
-        wrong_um = 3.6 if seed % 2 else 2.4
-        for name, keywords in {
-            "Flight given": {"tof_ms": 15.6},
-            "Flight not given, blur 20% wrong": {"psf_um": wrong_um},
-        }.items():
-            results.setdefault(name, []).append(score(phases, truth, **keywords))
-    for name, rows in results.items():
-        report(name, rows)
 
 
 def power() -> None:
@@ -155,10 +126,10 @@ def power() -> None:
 
 
 if __name__ == "__main__":
-    bec_ray.infer(sg.sample(3.0), 2, 3, tof_ms=15)  # loads the compiled code
+    bec_ray.infer(sg.sample(3.0, shots=20), 2, 3, tof_ms=0)  # loads the compiled code
     parts = {
         part.__name__: part
-        for part in (coverage, accuracy, strong, profile, referenced, chain, power)
+        for part in (strong, profile, referenced, power)
     }
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()
