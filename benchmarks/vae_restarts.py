@@ -30,7 +30,7 @@ CASES = {
     "nothing": ("nothing", GROUPED, (), 20),
     "q": ("q", GROUPED, (), 20),
     "both": ("both", GROUPED, (), 20),
-    "paper": ("q", {"preset": "paper"}, (), 2),
+    "paper": ("q", {"preset": "paper"}, (), 20),
 }
 
 

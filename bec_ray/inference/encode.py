@@ -138,11 +138,16 @@ class Encoding:
     def _repr_png_(self) -> bytes:
         return self.plot()._repr_png_()
 
-    def plot(self, title: str | None = None, flagged: np.ndarray | None = None) -> Figure:
+    def plot(
+        self,
+        title: str | None = None,
+        flagged: np.ndarray | None = None,
+        names: Sequence[str] | None = None,
+    ) -> Figure:
         """The latent's distribution at each setting, and each shot's against its coherence."""
         from bec_ray.plots.inference import plot_encoding
 
-        return plot_encoding(self, title, flagged)
+        return plot_encoding(self, title, flagged, names)
 
     def save(self, path: Target, *, overwrite: bool = False) -> None:
         """Write `arrays` to an .npz file."""

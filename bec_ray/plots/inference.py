@@ -1,6 +1,7 @@
 """What `infer`, `encode` and `infer_scan` found."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,7 +15,7 @@ from bec_ray.plots.style import BLUE, GREY, ORANGE, VERMILION, Figure
 from bec_ray.sine_gordon import statistics
 from bec_ray.sine_gordon.statistics import Estimate
 
-_MOST_POINTS = 20_000
+_MOST_POINTS, _MOST_NAMES = 20_000, 12
 _VERDICTS = {"thermal": (BLUE, "o"), "not thermal": (VERMILION, "X"), "undetermined": (GREY, "s")}
 
 
@@ -44,7 +45,7 @@ def plot_inference(state: Inference, title: str | None = None) -> Figure:
 
 
 def plot_encoding(
-    code: Encoding, title: str | None = None, flagged: np.ndarray | None = None
+    code: Encoding, title: str | None, flagged: np.ndarray | None, names: Sequence[str] | None
 ) -> Figure:
     figure = titled_figure((9, 3.8), title or f"{len(code)} shots", math=False)
     spread, cloud = figure.subplots(1, 2, sharey=True)
@@ -57,6 +58,9 @@ def plot_encoding(
             flierprops={"marker": ".", "markersize": 2}, medianprops={"color": BLUE},
         )  # fmt: skip
         spread.locator_params("x", integer=True)
+        if names is not None and len(settings) <= _MOST_NAMES:
+            labels = [names[number].rpartition("/")[2][-24:] for number in settings]
+            spread.set_xticks(settings, labels, rotation=30, ha="right", parse_math=False)
         spread.set_xlabel("setting (whiskers hold 80% of the shots)")
     else:
         spread.hist(code.latent[known], bins=50, orientation="horizontal", color=BLUE)
@@ -66,7 +70,9 @@ def plot_encoding(
     if code.model.active > 1:
         x, label = code.mean[:, 1], "the second active neuron"
     some = slice(None, None, 1 + len(code) // _MOST_POINTS)
-    cloud.scatter(x[some], code.latent[some], s=6, c=code.setting[some], alpha=0.5, linewidths=0)
+    # The top of the colour map is too pale to see.
+    colours = {"c": code.setting[some], "vmin": 0, "vmax": 1.4 * max(code.setting.max(), 1)}
+    cloud.scatter(x[some], code.latent[some], s=6, alpha=0.5, linewidths=0, **colours)
     if flagged is not None:
         cloud.scatter(x[flagged], code.latent[flagged], s=8, color=VERMILION, label="flagged")
         cloud.legend(frameon=False)

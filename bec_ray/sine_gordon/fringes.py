@@ -125,7 +125,7 @@ class Fringes:
         error = np.std((means * np.exp(-1j * offset)).imag) / math.sqrt(len(means))
         if abs(offset) > 0.1 and abs(means.mean()) * min(abs(offset), 1) > 4 * error:
             warnings.append(
-                f"The phases are offset by {offset:+.2f} rad, which would bias Q. Check the "
+                f"The phases are offset by {offset:+.2f} rad, which `infer` subtracts. Check the "
                 "origin (--origin), and the balance of the two wells."
             )
         centres = mean_known(self.centre[fitted] - self.origin[fitted, None])

@@ -140,6 +140,9 @@ def test_an_encoding_is_saved_and_drawn(fresh, tmp_path):
         np.testing.assert_array_equal(stored["latent"], code.latent)
         assert json.loads(str(stored["header"]))["kind"] == "encoding"
     assert len(code.plot().axes[1].collections[0].get_offsets()) == 400
+    two = bec_ray.encode(fresh.phase[:40], 2, 3, setting=np.arange(40) // 20)
+    ticks = two.plot(names=["run/J_2", "run/J_10"]).axes[0].get_xticklabels()
+    assert [tick.get_text() for tick in ticks] == ["J_2", "J_10"]
     with pytest.raises(InputError, match="already exists"):
         code.save(tmp_path / "code.npz")
 

@@ -44,7 +44,7 @@ def encode(
     if out:
         columns = code.columns(inputs.names, found)
         title = "Simulated shots" if inputs.simulated else None
-        figure = code.plot(title, found.flagged if found else None)
+        figure = code.plot(title, found.flagged if found else None, inputs.names)
         with staged_together(out) as drafts:
             table, arrays, picture = (drafts / name for name in _OUTPUTS)
             write_csv(pa.table(columns | inputs.columns(columns)), table)
