@@ -162,8 +162,8 @@ def test_origins_and_the_warnings_that_point_to_them():
     assert np.std(own.phase - phases) < 0.03 and "--origin" not in own.summary()
     shifted = sg.fit_fringes(render(phases), 2.0, origin=36)
     assert np.angle(shifted.circular_mean) == pytest.approx(4 * np.pi / 25, abs=0.05)
-    assert "would bias Q" in shifted.summary()
-    assert "would bias Q" not in sg.fit_fringes(render(sg.sample(0, shots=40)), 2.0).summary()
+    assert "are offset by" in shifted.summary()
+    assert "are offset by" not in sg.fit_fringes(render(sg.sample(0, shots=40)), 2.0).summary()
 
 
 def test_a_stray_picture_does_not_move_the_origin():
