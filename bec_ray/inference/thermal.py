@@ -115,10 +115,12 @@ def fit_thermal(
     }  # fmt: skip
     if ensemble.density_drop is not None:
         priors[DROP] = -math.log1p(-ensemble.density_drop), 0
-    prior = np.array([priors[index] for index in sorted(priors)]).T
+    start, width = np.array([priors[index] for index in sorted(priors)]).T
     rows, imaging = summaries(phase), replace(imaging, faint_share=ensemble.faint_share)
     mean = rows.mean(axis=0, dtype=float)
-    problem = Problem(mean, len(rows), summaries, imaging, spectrum, *prior, lambda_t_um, seed)
+    problem = Problem(
+        mean, len(rows), summaries, imaging, spectrum, start, width, lambda_t_um, seed
+    )
     problem = _with_flight(problem) if imaging.flight else problem
     fit, settled = refine(problem, search(problem, problem.prior)[0])
     return (tof_ms is None and _fit_with_flight(problem, fit)) or (problem, fit, settled)
