@@ -127,9 +127,6 @@ def power() -> None:
 
 if __name__ == "__main__":
     bec_ray.infer(sg.sample(3.0, shots=20), 2, 3, tof_ms=0)  # loads the compiled code
-    parts = {
-        part.__name__: part
-        for part in (strong, profile, referenced, power)
-    }
+    parts = {part.__name__: part for part in (strong, profile, referenced, power)}
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

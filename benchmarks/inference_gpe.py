@@ -4,7 +4,7 @@
 
 Each of 20 states has its own trap and imaging, and gives 20 ensembles. The shots of an ensemble
 come from independent runs, and a state's ensembles from the same runs, 30 ms apart. The pictures
-are kept in FOLDER. The method was developed on the seed 1, and is reported on 0.
+are kept in FOLDER. The priors were chosen on the seed 1, and the figures are those of 0.
 """
 
 import math
