@@ -117,6 +117,8 @@ def test_real_andor_and_princeton_files_give_their_known_counts(shared_data):
     image = read_image(folder / "image.sif")
     assert image.shape == (512, 512) and image.sum() == pytest.approx(235_293_252.3, abs=1)
     assert image[0, :3] == pytest.approx([887, 881.25, 875.65], abs=0.01)
+    values = read_shot(folder / "image.sif").variables
+    assert (values["ExposureTime"], values["DetectorTemperature"]) == (1, -100)
     assert np.isfinite(read_image(folder / "other.sif")).all()
     frames = shots_in(folder / "stack.spe")
     assert len(frames) == 5 and (frames[0].image == np.load(folder / "stack_frame0.npy")).all()

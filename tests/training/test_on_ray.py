@@ -43,10 +43,12 @@ def test_a_killed_worker_resumes_to_the_same_bits(line_task, points, tmp_path):
 def test_training_leaves_no_cleaner_behind(line_task, points, tmp_path):
     from ray._private.state import actors  # the public listing needs the dashboard
 
-    if not actors():  # unless a test above has trained on this Ray
+    def kinds():
+        return {actor["ActorClassName"] for actor in actors().values()}
+
+    if "TrainController" not in kinds():  # unless a test above has trained on this Ray
         train_on_ray(line_task(), *points, tmp_path, cpus_per_worker=1, wandb="disabled")
-    kinds = {actor["ActorClassName"] for actor in actors().values()}
-    assert "TrainController" in kinds and not any("Cleaner" in kind for kind in kinds)
+    assert "TrainController" in kinds() and not any("Cleaner" in kind for kind in kinds())
 
 
 def test_each_gpu_worker_is_given_a_device_of_its_own():

@@ -35,7 +35,7 @@ def read_sif(stream: BinaryIO, how: Reading) -> Contents:
     _tiles, (columns, rows), frames, about = _open(_Ending(stream))
     shape = frames, rows, columns
     load = partial(read_values, stream, about["offset"], "<f4", shape)
-    return Contents([Stored("", shape, load)], {name: about[name] for name in _SIF_VALUES})
+    return Contents([Stored("", shape, load)], variables={key: about[key] for key in _SIF_VALUES})
 
 
 def read_spe(stream: BinaryIO, how: Reading) -> Contents:
