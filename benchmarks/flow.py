@@ -25,10 +25,11 @@ from flow_states import (
 )
 from tables import judged, pooled, print_calibration
 
+from bec_ray.core.experiment import Experiment
 from bec_ray.evaluation.benchmark import Trial
 from bec_ray.imaging.camera import Camera
 from bec_ray.phase.flow.fit import FlowFit
-from bec_ray.phase.observation import Observation
+from bec_ray.phase.observation import IN_ROUND_TRAP, Observation
 from bec_ray.scenes.cold import ColdScene
 from bec_ray.scenes.cold_states import Imprint, moving_state
 from bec_ray.scenes.scores import VortexCounts
@@ -47,7 +48,9 @@ def run(
     image = case.image if image is None else image
     camera = Camera(pixel * case.camera.pixel_x0, pixel * case.camera.psf_x0)
     start = time.process_time()
-    result = FlowFit(Observation(image, camera, trapped=trapped)).result
+    result = FlowFit(
+        Observation(image, camera, None, IN_ROUND_TRAP if trapped else Experiment())
+    ).result
     TRIALS.append(Trial(case, result, time.process_time() - start))
     return TRIALS[-1]
 

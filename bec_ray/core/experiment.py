@@ -40,6 +40,12 @@ class Trap(Config):
         if self.ring_um is not None and self.ring_um[0] >= self.ring_um[1]:
             raise InputError("ring_um is the inner diameter, and then the larger outer one.")
 
+    @property
+    def round(self) -> bool:
+        """Whether it is harmonic, and not stated to have two different frequencies."""
+        elliptical = isinstance(self.trap_hz, tuple) and self.trap_hz[0] != self.trap_hz[1]
+        return self.kind == "harmonic" and not elliptical
+
 
 @dataclass(frozen=True)
 class Gas(Config):
@@ -139,6 +145,17 @@ class Experiment(Config):
     flight: Flight = field(default_factory=Flight)
     optics: Optics = field(default_factory=Optics)
     noise: Noise = field(default_factory=Noise)
+
+    @property
+    def has_scale(self) -> bool:
+        """Whether a pixel is known in oscillator lengths. One that is in µm needs `trap_hz`."""
+        in_um = self.optics.pixel_um is not None
+        return self.trap.kind == "harmonic" and (self.trap.trap_hz is not None or not in_um)
+
+    @property
+    def trapped(self) -> bool:
+        """Whether the gas is imaged in a harmonic trap of known scale."""
+        return self.has_scale and not self.flight.tof_ms
 
     @property
     def coupling(self) -> float:

@@ -22,7 +22,7 @@ class PlanConfig(Lab):
         super().__post_init__()
         pixel = self.object_pixel_um or self.pixel_x0
         needed = {"trap_hz": self.trap_hz, "axial_hz": self.axial_hz, "`atoms`": self.atoms}
-        if self.experiment.trap.kind in ("box", "ring") or self.elliptical:
+        if (trap := self.experiment.trap).kind and not trap.round:
             raise InputError("The planner covers round harmonic traps, which have one trap_hz.")
         if missing := [name for name, value in (needed | {"pixel_um": pixel}).items() if not value]:
             raise InputError(f"The planner also needs {', '.join(missing)}.")

@@ -96,10 +96,6 @@ class Setup(_Flat):
         return self.pixel_um
 
     @property
-    def elliptical(self) -> bool:
-        return isinstance(self.trap_hz, tuple) and self.trap_hz[0] != self.trap_hz[1]
-
-    @property
     def x0_um(self) -> float:
         """The oscillator length, of ω = √(ω_x ω_y). Without `trap_hz`, 1 µm stands in for it."""
         hz = math.sqrt(math.prod(self.trap_hz)) if isinstance(self.trap_hz, tuple) else self.trap_hz

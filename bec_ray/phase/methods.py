@@ -60,7 +60,10 @@ class Method(ABC):
         """Why it does not support this observation, whatever the image shows; or empty."""
         if self.observation.missing.all():
             return "No pixel is usable: all are NaN, masked or of weight 0."
-        if self.needs_trap and not self.observation.trapped:
+        experiment = self.observation.experiment
+        if self.needs_trap and not (experiment.has_scale and experiment.trap.round):
+            return 'It needs a round harmonic trap of known frequency. Use method "flow".'
+        if self.needs_trap and not experiment.trapped:
             return 'After a time of flight the cloud no longer fits its trap. Use method "flow".'
         return ""
 
@@ -89,7 +92,7 @@ def solve(
 ) -> Reconstruction:
     """Apply the configured method to an image that is cropped to its cloud."""
     seen = Observation(
-        image, config.camera(), weights, config.trapped, config.rotation, config.core_pixels
+        image, config.camera(), weights, config.experiment, config.rotation, config.core_pixels
     )
 
     @cache

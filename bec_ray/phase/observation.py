@@ -5,10 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
+from bec_ray.core.experiment import Experiment, Trap
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.pixels import block_means, fill_nearest
 
 _LEAST_WEIGHT = 0.05  # of the mean around a pixel; below it, its neighbours say more than it does
+IN_ROUND_TRAP = Experiment(Trap("harmonic"))
 
 
 class UnexplainedError(Exception):
@@ -44,10 +46,10 @@ class Observation:
 
     Attributes:
         image: (rows, columns), in any unit, on a uniform or smooth background.
-        camera: the pixel size and the blur. Unless `trapped`, only their ratio means anything.
+        camera: the pixel size and the blur. Unless the experiment `has_scale`, they are in µm.
         weights: each pixel's inverse variance up to a factor, or None for equal ones. A pixel is
             `missing` if it is not finite, or if its weight is 0 or far below its neighbours'.
-        trapped: whether the cloud is a 2D gas that is imaged in a harmonic trap of known frequency.
+        experiment: what is known of the trap, the gas and its flight.
         rotation: +1 or −1 if the cloud's sense of rotation is known. It fixes the overall sign.
         core_pixels: a core's σ in the image, if it is known.
     """
@@ -55,7 +57,7 @@ class Observation:
     image: np.ndarray
     camera: Camera
     weights: np.ndarray | None = None
-    trapped: bool = True
+    experiment: Experiment = IN_ROUND_TRAP
     rotation: int = 0
     core_pixels: float | None = None
 
@@ -87,22 +89,43 @@ class Observation:
         return (self.filled - offset) / (unit or 1), offset, unit
 
     @cached_property
-    def cloud(self) -> Cloud:
-        image, pixel_x0 = self.filled, self.camera.pixel_x0
-        centre, radius = moments(self.scaled[0], pixel_x0)
-        high, wide = (length // 12 for length in image.shape)
-        corners = [image[::i, ::j][:high, :wide] for i in (1, -1) for j in (1, -1)]
-        corner = min(corners, key=np.mean)
-        as_empty = corner.mean() + 5 * corner.std() / np.sqrt(corner.size)
-        background = float(np.mean([other for other in corners if other.mean() <= as_empty]))
-        atoms = float(image.sum() - background * image.size) * pixel_x0**2
-        return Cloud(background, float(corner.std()), atoms, centre, radius)
+    def _corners(self) -> list[np.ndarray]:
+        """A twelfth of each side, and the emptiest first."""
+        high, wide = (length // 12 for length in self.scaled[0].shape)
+        corners = (self.filled[::i, ::j][:high, :wide] for i in (1, -1) for j in (1, -1))
+        return sorted(corners, key=np.mean)
 
     @cached_property
+    def noise_spectrum(self) -> np.ndarray:
+        """The power in each corner's cosine modes but the constant: (4, k_y, k_x), emptiest first.
+
+        Its mean is that corner's variance, and white noise has its own variance in every mode.
+        """
+        corners = np.array([corner - corner.mean() for corner in self._corners])
+        down, across = map(_cosine_modes, corners.shape[1:])
+        return np.asarray((down @ corners @ across.T) ** 2)
+
+    @property
     def white_noise(self) -> float:
-        """In the quietest corner, from fourth differences, which hardly see a cloud or a tilt."""
-        ends = np.s_[:12], np.s_[-12:]
-        return min(float(np.diff(self.filled[y, x], 4).std()) for y in ends for x in ends) / 70**0.5
+        """In the quietest corner, from the finest modes, which hardly see a cloud or a tilt."""
+        _, high, wide = self.noise_spectrum.shape
+        return float(self.noise_spectrum[:, high // 2 :, wide // 2 :].mean((1, 2)).min() ** 0.5)
+
+    @cached_property
+    def cloud(self) -> Cloud:
+        image, pixel_x0, emptiest = self.filled, self.camera.pixel_x0, self._corners[0]
+        centre, radius = moments(self.scaled[0], pixel_x0)
+        noise = float(self.noise_spectrum[0].mean() ** 0.5)
+        as_empty = emptiest.mean() + 5 * noise / np.sqrt(emptiest.size)
+        background = float(np.mean([each for each in self._corners if each.mean() <= as_empty]))
+        atoms = float(image.sum() - background * image.size) * pixel_x0**2
+        return Cloud(background, noise, atoms, centre, radius)
+
+
+def _cosine_modes(length: int) -> np.ndarray:
+    """The orthonormal cosine transform (modes, pixels), since scipy.fft is slow to import."""
+    modes = np.cos(np.outer(np.arange(length), np.arange(length) + 0.5) * np.pi / length)
+    return np.asarray(modes / np.linalg.norm(modes, axis=1, keepdims=True))
 
 
 def moments(image: np.ndarray, pixel_x0: float) -> tuple[tuple[float, float], float]:

@@ -52,13 +52,12 @@ def reconstruct(
     frame, given = shot.image, _checked_weights(weights, shot.image.shape)
     if (mask := config.mask if mask is None else mask) is not None:
         given = _checked_mask(mask, frame.shape) * (1.0 if given is None else given)
-    scale = config.camera().pixel_x0 if config.trapped else None
+    experiment = config.experiment
+    scale = config.camera().pixel_x0 if experiment.trapped else None
     region = find_region(frame, scale, config.roi, given)
     crop = np.ascontiguousarray(frame[region.window])
     usable = usable_pixels(crop, None if given is None else given[region.window])
-    # Only the flow fit allows for an elliptical trap.
-    solved = solve(crop, usable, config if config.round else replace(config, method="flow"))
-    result = region.embed(solved, frame)
+    result = region.embed(solve(crop, usable, config), frame)
     vortices = result.vortices
     if config.min_probability is not None:
         vortices = vortices.filter(vortices["probability"].to_numpy() >= config.min_probability)
@@ -71,7 +70,7 @@ def reconstruct(
         result,
         reason=f"{result.reason} {config.note}".strip(),
         vortices=vortices,
-        pixel_x0=result.pixel_x0 if config.has_scale else np.nan,
+        pixel_x0=result.pixel_x0 if experiment.has_scale else np.nan,
         pixel_um=config.pixel_um,
         details=result.details | {"ignored_pixels": ignored},
         settings=config.to_dict(),

@@ -47,24 +47,13 @@ class ReconstructionConfig(Setup):
         for name in ("psf_um", "core_um", "numerical_aperture"):
             if getattr(self, name) is not None and not (self.trap_hz or self.pixel_um):
                 raise InputError(f"{name} needs trap_hz, the radial frequency, or pixel_um.")
-        if not self.has_scale and self.psf_x0:
+        experiment = self.experiment
+        if not experiment.has_scale and self.psf_x0:
             raise InputError("psf_x0 needs trap_hz, the trap's radial frequency. Or give psf_um.")
-        if self.method in ("wave", "networks") and not self.round:
+        if self.method in ("wave", "networks") and not (
+            experiment.has_scale and experiment.trap.round
+        ):
             raise InputError(f"`method` {self.method} needs trap_hz, of a round harmonic trap.")
-
-    @property
-    def has_scale(self) -> bool:
-        """Whether lengths are known in oscillator units. Otherwise the camera's are in µm."""
-        return self.pixel_x0 is not None or self.trap_hz is not None
-
-    @property
-    def trapped(self) -> bool:
-        return self.has_scale and not self.tof_ms
-
-    @property
-    def round(self) -> bool:
-        """Whether the trap is harmonic, with one frequency."""
-        return self.has_scale and not self.elliptical
 
     @classmethod
     def for_lab(cls, lab: Lab, **settings: Any) -> Self:

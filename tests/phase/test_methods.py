@@ -9,6 +9,7 @@ import pytest
 import bec_ray
 from bec_ray import pgpe
 from bec_ray.imaging.camera import Camera
+from bec_ray.imaging.lab import Lab
 from bec_ray.phase.flow.fit import FlowFit
 from bec_ray.phase.networks.method import Networks
 from bec_ray.phase.observation import Observation
@@ -38,13 +39,30 @@ def test_an_observation_finds_its_cloud_background_and_noise():
     assert (seen.cloud.noise, seen.white_noise) == pytest.approx((0.1, 0.1), rel=0.3)
 
 
+def test_a_tilt_raises_the_noise_of_the_corners_but_not_its_white_part():
+    y, x = np.mgrid[:240, :240]
+    image = 0.01 * (x + y) + np.random.default_rng(0).normal(0, 0.001, x.shape)
+    seen = Observation(image, CAMERA)
+    assert seen.cloud.noise == pytest.approx(image[:20, :20].std())
+    assert seen.white_noise == pytest.approx(0.001, rel=0.2)
+
+
 @pytest.mark.parametrize("method", [WaveFit, FlowFit, Networks])
 def test_a_method_says_what_it_does_not_support(method):
     nothing = method(Observation(np.full((64, 64), np.nan), CAMERA))
     assert "No pixel is usable" in nothing.objection == nothing.result.reason
     assert (nothing.result.verdict, nothing.result.method) == ("undetermined", method.name)
-    flown = method(Observation(np.ones((64, 64)), CAMERA, trapped=False))
-    assert bool(flown.objection) == (method is not FlowFit)
+    for keys, word in (
+        ({"trap_hz": 20, "tof_ms": 3}, "flight"),
+        ({"trap_hz": (20, 30)}, "round"),
+        ({"trap": "box"}, "round"),
+        ({"trap": "ring"}, "round"),
+        ({"trap": "harmonic"}, "known frequency"),
+        ({"trap_hz": (20, 20)}, ""),
+    ):
+        seen = Observation(np.ones((64, 64)), CAMERA, None, Lab(pixel_um=1, **keys).experiment)
+        objection = method(seen).objection
+        assert word in objection if word and method is not FlowFit else not objection
 
 
 @pytest.mark.parametrize("noise", [0.3, 0.5])

@@ -65,7 +65,7 @@ def _fit(seen: Observation, seed: int, min_probability: float | None) -> Reconst
         return replace(result, reason=doubt)
     table = vortex_table(places.real, places.imag, 0 * chances, 0.5, chances)
     result = replace(result, verdict="estimated", vortices=table, reason=_found(count))
-    if count and seen.trapped:
+    if count and seen.experiment.trapped:
         result = _with_charges(result, frame, maps, unit, seed, seen.rotation)
     elif count:
         result = _because(result, "Charges need a cloud that is imaged in its harmonic trap.")

@@ -8,6 +8,7 @@ from scipy.ndimage import zoom
 from skimage import data
 
 from bec_ray import pgpe, read_image
+from bec_ray.core.experiment import Experiment
 from bec_ray.imaging.camera import Camera
 from bec_ray.phase.flow.fit import FlowFit
 from bec_ray.phase.observation import Observation
@@ -19,7 +20,8 @@ from bec_ray.scenes.scores import VortexCounts, fidelity, relative_hits
 CAMERA = Camera(0.1)
 
 
-def fit(case=None, image=None, weights=None, camera=None, **options):
+def fit(case=None, image=None, weights=None, camera=None, trapped=True, **options):
+    options |= {} if trapped else {"experiment": Experiment()}
     image = case.image if image is None else image
     return FlowFit(Observation(image, camera or case.camera, weights, **options)).result
 
