@@ -11,7 +11,7 @@ from bec_ray.cli.options import with_training
 from bec_ray.cli.progress import complain, say
 from bec_ray.core.staging import check_output_folder, refuse_outputs
 from bec_ray.inference.config import EncodingConfig
-from bec_ray.latent.config import GROUP_SIZE, READING, VaeConfig
+from bec_ray.latent.config import READING, VaeConfig
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -51,10 +51,8 @@ def vae_task(
     """A command's task, its training and validation rows, and the status to exit with."""
     from bec_ray.latent.task import prepare_task
 
-    config = VaeConfig.load(file, **given)
-    if "group_by" in reading and "group_size" not in given and config.group_size == 1:
-        config = VaeConfig.load(file, **given, group_size=GROUP_SIZE)
-    config = with_training(config, training)
+    load = VaeConfig.grouped if "group_by" in reading else VaeConfig.load
+    config = with_training(load(file, **given), training)
     inputs = read(files, reading, config.channels)
     task, rows, validation = prepare_task(config, inputs)
     if task.data["left_out"]:

@@ -1,5 +1,6 @@
 """What a command shows as it works: notes, complaints, and on a terminal a progress bar."""
 
+import re
 import sys
 from collections.abc import Iterable
 
@@ -10,8 +11,9 @@ FLAGS: dict[str, str] = {}  # of the running command, by their keywords
 
 
 def say(lines: Iterable[str]) -> None:
+    """A note names an option as `keyword`. Without backticks it may be a table's column."""
     for line in lines:
-        print(line, flush=True)
+        print(re.sub(r"`(\w+)`", lambda name: FLAGS.get(name[1], name[0]), line), flush=True)
 
 
 def complain(lines: Iterable[str]) -> None:

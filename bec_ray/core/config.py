@@ -30,8 +30,8 @@ class Config:
 
     @classmethod
     def options(cls, *only: str, without: tuple[str, ...] = (), **changes: Any) -> Options:
-        """Its options: all, or `only` those of these names or groups; with `changes` to each."""
-        declared = cls._declared()
+        """Its options with help: all, or `only` these names or groups; with `changes` to each."""
+        declared = {name: each for name, each in cls._declared().items() if each.help}
         known = {word for each in declared.values() for word in (each.name, each.group)}
         assert known >= {*only, *without}, f"{cls.__name__} lacks { ({*only, *without} - known) }"
         return {

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from bec_ray.core.config import Config
-from bec_ray.core.errors import InputError, check_number
+from bec_ray.core.errors import InputError
 from bec_ray.core.options import option
 from bec_ray.core.units import BOHR_RADIUS, HBAR, find_species, pupil_blur_um
 
@@ -104,12 +104,11 @@ class Optics(Config):
         above=0,
         unset="no calibration",
     )
-    saturation: float = 0.0  # the probe's I/I_sat
+    saturation: float = option(0.0, at_least=0)  # the probe's I/I_sat
     detuning_mhz: float = option(0.0, "Probe's detuning.", group=RAW)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("saturation", self.saturation, at_least=0)
         if self.defocus_um and self.numerical_aperture is None:
             raise InputError("defocus_um needs numerical_aperture.")
 
@@ -122,16 +121,15 @@ class Noise(Config):
     photons: float | None = option(
         None, "Photons detected in a pixel of the probe.", group=SIMULATING, above=0, unset="1000"
     )
-    read_noise: float = 0.0  # in photons, for each pixel of each frame
-    fringes: float = 0.0  # RMS change of the probe between the two frames, as a share of it
-    dust: float = 0.0  # the same, at the middle of a grain's rings
-    dead_pixels: float = 0.0  # their share of all pixels
+    read_noise: float = option(0.0, at_least=0)  # in photons, for each pixel of each frame
+    # The RMS change of the probe between the two frames, as a share of it; the same, at the middle
+    # of a grain's rings; and the dead pixels' share of all.
+    fringes: float = option(0.0, at_least=0, at_most=1)
+    dust: float = option(0.0, at_least=0, at_most=1)
+    dead_pixels: float = option(0.0, at_least=0, at_most=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("read_noise", self.read_noise, at_least=0)
-        for name in ("fringes", "dust", "dead_pixels"):
-            check_number(name, getattr(self, name), at_least=0, at_most=1)
         if self.read_noise and self.photons is None:
             raise InputError("read_noise needs photons, the probe's count in one pixel.")
 

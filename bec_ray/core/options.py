@@ -3,7 +3,8 @@
     trap_hz: float | None = option(None, "Radial frequency.", group="The trap", above=0)
 
 Its flag, TOML key, keyword, HTTP parameter and field on the page follow from that, as do their
-help and their checks. The unit is the one that ends the name.
+help and their checks. The unit is the one that ends the name. One without help is only a key and
+a keyword, which its config's docstring describes.
 """
 
 import dataclasses
@@ -122,7 +123,8 @@ class Option:
         if isinstance(value, str) or getattr(value, "ndim", hasattr(value, "__iter__")):
             with suppress(ValueError, TypeError):
                 parts = value.split(",") if isinstance(value, str) else value
-                numbers = tuple(map(self.kind, parts))
+                counts = listed and self.kind is int and parts is value  # 2.5 is not cut to 2
+                numbers = tuple(parts if counts else map(self.kind, parts))
                 if listed or len(numbers) == len(self.items):
                     return numbers
                 if alone and len(numbers) == 1:
@@ -135,7 +137,7 @@ class Option:
 Options = dict[str, Option]
 
 
-def option(default: Any, help: str, **details: Any) -> Any:
+def option(default: Any, help: str = "", **details: Any) -> Any:
     """A field of a `Config` that people set. `details` are the attributes of `Option`."""
     return dataclasses.field(default=default, metadata={Option: Option(help, **details)})
 

@@ -165,7 +165,7 @@ def tune_vae(
     if not (found := [trial.result for trial in trials if trial.result]):
         raise BecRayError("No restart finished with a finite loss. Lower the learning rate.")
     write_csv(pa.Table.from_pylist(found), out / RESTARTS_FILE, overwrite=True)
-    conclusion = "The restarts agree at no β. Try other values, more shots or more --steps."
+    conclusion = "The restarts agree at no β. Try other values, more shots or more `steps`."
     if best := choose_restart(found):
         conclusion = f"Chosen: β = {best['beta']:g}, {best['active']} active, in {best['folder']}."
     chosen = [trial for trial in trials if trial.result == best]

@@ -1,12 +1,15 @@
 """A method's scores on one scene, and those of many scenes together."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
+from bec_ray.core.datasets import read_dataset, read_manifest
 from bec_ray.phase.reconstruct import reconstruct
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.settings import ReconstructionConfig
@@ -78,3 +81,14 @@ def pool_by_energy(scores: pa.Table) -> pa.Table:
     energy = scores["energy"].to_numpy()
     rows = [{"energy": e} | pool(scores.filter(energy == e)) for e in np.unique(energy).tolist()]
     return pa.Table.from_pylist(rows)
+
+
+def pool_by_method(folders: Iterable[str | Path]) -> dict[bool, dict[str, pa.Table]]:
+    """Stored scores, pooled by energy: by whether the images had a background, and by method."""
+    methods: dict[bool, dict[str, pa.Table]] = {True: {}, False: {}}
+    for path in map(Path, folders):
+        made = read_manifest(path, KIND)["config"]
+        name = ", ".join(filter(None, (made["settings"][key] for key in ("method", "colouring"))))
+        name += f" ({path.name})" * (name in methods[made["background"]])
+        methods[made["background"]][name] = pool_by_energy(read_dataset(path))
+    return methods

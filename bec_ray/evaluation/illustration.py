@@ -1,12 +1,15 @@
 """One benchmark image with its truth and the method's inner stages, for figures."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from bec_ray.core.datasets import dataset_files, read_manifest, read_rows
 from bec_ray.core.errors import InputError
 from bec_ray.core.vortices import vortex_table
+from bec_ray.pgpe import snapshots
 from bec_ray.phase.networks.colouring import segment
 from bec_ray.phase.networks.config import Colouring
 from bec_ray.phase.networks.method import Networks, choose_colouring
@@ -15,7 +18,16 @@ from bec_ray.phase.networks.window import prepare
 from bec_ray.phase.observation import Observation
 from bec_ray.phase.result import Reconstruction
 from bec_ray.scenes.scores import overall_sign
-from bec_ray.scenes.thermal import ThermalScene
+from bec_ray.scenes.thermal import ThermalScene, thermal_scenes
+
+
+def first_scene(dataset: str | Path, energy: float) -> ThermalScene:
+    """A simulated dataset's first image at this energy, with a background."""
+    read_manifest(dataset, snapshots.KIND)
+    rows = read_rows(dataset_files(dataset), filters=[("energy", "=", energy)])
+    if not (ensemble := list(snapshots.from_table(rows))):
+        raise InputError(f"{dataset} has no rows at energy {energy:g}. Choose one with --energy.")
+    return thermal_scenes(ensemble, background=True)[0]
 
 
 def truth_and_answer(

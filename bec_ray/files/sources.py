@@ -128,7 +128,7 @@ def passed_over(
     folders = [path for path in others if path.is_dir()]
     reasons = {
         "of no known kind": _except(others, folders),
-        "as folders (--recursive searches those that hold no results)": folders,
+        "as folders (`recursive` searches those that hold no results)": folders,
         "as previews of other files": previews,
         "as tables that name no shot (give them a column `file`)": logs,
     }

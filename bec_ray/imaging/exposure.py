@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bec_ray.core.config import Config
-from bec_ray.core.errors import check_number
+from bec_ray.core.options import option
 from bec_ray.imaging.camera import Camera
 
 
@@ -17,19 +17,12 @@ class Exposure(Config):
     Levels are shares of a reference density ρ₀, usually the cloud's mean central density.
     """
 
-    background: float = 0.0  # the thermal cloud's density at the trap's centre
-    background_width_x0: float | None = None  # its Gaussian σ; None is uniform
-    atoms: float | None = None  # imaged, in the cloud itself; they are counted one by one
-    photons: float | None = None  # that reach a pixel in the probe frame
-    optical_density: float = 1.0  # at ρ₀, which sets the photons' noise
-    read_noise: float = 0.0  # Gaussian, per pixel
-
-    def __post_init__(self) -> None:
-        for name in ("background", "read_noise"):
-            check_number(name, getattr(self, name), at_least=0)
-        for name in ("background_width_x0", "atoms", "photons", "optical_density"):
-            if getattr(self, name) is not None:
-                check_number(name, getattr(self, name), above=0)
+    background: float = option(0.0, at_least=0)  # the thermal cloud's density at the trap's centre
+    background_width_x0: float | None = option(None, above=0)  # its Gaussian σ; None is uniform
+    atoms: float | None = option(None, above=0)  # imaged in the cloud itself, and counted singly
+    photons: float | None = option(None, above=0)  # that reach a pixel in the probe frame
+    optical_density: float = option(1.0, above=0)  # at ρ₀, which sets the photons' noise
+    read_noise: float = option(0.0, at_least=0)  # Gaussian, per pixel
 
 
 def photograph(

@@ -279,7 +279,7 @@ def _imaging_notes(
     if error_um and abs(found["psf_um"].value - psf_um) > 2 * error_um:
         notes.append(f"The data prefers a blur of {found['psf_um'].value:.2g} µm to {psf_um:g} µm.")
     if tof_ms is None and found["tof_ms"].value:
-        notes.append("The flight time was fitted. Give it (--tof-ms) for narrower intervals.")
+        notes.append("The flight time was fitted. Give it (`tof_ms`) for narrower intervals.")
     if found["lambda_t_um"].high > 2.5 * found["lambda_t_um"].low:
         notes.append("The shots say little about λ_T, whose value leans on a prior around 20 µm.")
     if found["scatter"].low > 0.25:

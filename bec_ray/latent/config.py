@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from bec_ray.core.config import Config
-from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.errors import InputError
 from bec_ray.core.options import option
 from bec_ray.imaging.lab import FILES, FileLayout
 from bec_ray.training.config import TrainingConfig
@@ -54,26 +55,21 @@ class VaeConfig(Config):
     """
 
     preset: Literal["light", "paper", "tiny"] = option("light", "Settings to start from.")
-    latents: int = 6
+    latents: int = option(6, at_least=1, at_most=12)
     channels: int = option(1, "Phases measured at each pixel of a shot.", at_least=1, at_most=16)
     group_size: int = option(
         1, "Shots of one setting that share a latent.", at_least=1, unset="1; 16 with group_by"
     )
-    alpha: float = 1e-4
+    alpha: float = option(1e-4, at_least=0)
     beta: float = option(BETA, "KL term's weight.", at_least=0, unset="1.2; paper 2.2; groups 3")
-    gamma: float = 0.1
-    warm_up: float = 0.2
-    free_nats: float = 0.0
-    validation_share: float = 0.1
+    gamma: float = option(0.1, at_least=0)
+    warm_up: float = option(0.2, at_least=0, at_most=1)
+    free_nats: float = option(0.0, at_least=0)
+    validation_share: float = option(0.1, above=0, at_most=0.5)
     training: TrainingConfig = field(default_factory=lambda: TrainingConfig(**PRESETS["light"]))
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_integer("latents", self.latents, at_least=1, at_most=12)
-        for name in ("alpha", "gamma", "free_nats"):
-            check_number(name, getattr(self, name), at_least=0)
-        check_number("warm_up", self.warm_up, at_least=0, at_most=1)
-        check_number("validation_share", self.validation_share, above=0, at_most=0.5)
         if self.training.batch_size < 2 * self.group_size:
             raise InputError(
                 f"A batch of {self.training.batch_size} shots holds fewer than two groups of "
@@ -85,6 +81,14 @@ class VaeConfig(Config):
     @property
     def family(self) -> Literal["light", "paper"]:
         return "paper" if self.preset == "paper" else "light"
+
+    @classmethod
+    def grouped(cls, path: str | Path | None = None, **overrides: Any) -> Self:
+        """As `load`, for phases that are read with `group_by`: 16 shots a group by default."""
+        config = cls.load(path, **overrides)
+        if config.group_size > 1 or overrides.get("group_size"):
+            return config
+        return cls.load(path, **overrides | {"group_size": GROUP_SIZE})
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:

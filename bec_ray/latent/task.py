@@ -36,8 +36,7 @@ class VaeTask(Task):
             self.training = replace(self.training, steps=config.training.epochs * batches)
 
     def describe(self) -> dict[str, Any]:
-        settings = self.config.to_dict()
-        del settings["training"]
+        settings = super().describe()
         if not self.config.free_nats:  # so that runs begun without this key resume
             del settings["free_nats"]
         return {"config": settings, "phases": self.data}

@@ -123,5 +123,5 @@ def _around_cloud(frame: np.ndarray, pixel_x0: float) -> Region | None:
     if (bottom - top) * (right - left) > _WORTH_CROPPING * frame.size:
         return None
     rivals = int(np.count_nonzero(masses > 0.2 * masses.max()))
-    note = f"This is the largest of {rivals} bright regions; --roi picks another." * (rivals > 1)
+    note = f"This is the largest of {rivals} bright regions; `roi` picks another." * (rivals > 1)
     return Region(left, top, right - left, bottom - top, note)

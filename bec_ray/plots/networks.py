@@ -1,7 +1,9 @@
 """Figs. 1, 2, 4 and 5 of the paper on phase reconstruction."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +11,8 @@ from matplotlib.colors import ListedColormap
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from skimage.segmentation import find_boundaries
 
+from bec_ray.evaluation.benchmark import pool_by_method
+from bec_ray.evaluation.illustration import colouring_stages, first_scene, truth_and_answer
 from bec_ray.phase.result import CHARGE_NOTE, Reconstruction
 from bec_ray.plots.reconstruction import draw_flow
 from bec_ray.plots.style import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, Figure
@@ -16,6 +20,27 @@ from bec_ray.plots.style import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILIO
 _STYLES = ((BLUE, "o"), (VERMILION, "s"), (GREEN, "^"), (PURPLE, "D"), (ORANGE, "v"), (SKY, "P"))
 _ABOVE_LEGENDS = (0, 0.06, 1, 0.94)
 _SCORES = {"recall": "Recall", "precision": "Precision", "colouring": "Colouring accuracy"}
+
+
+def paper_figures(
+    dataset: str | Path,
+    scores: Iterable[str | Path] = (),
+    model: str | Path | None = None,
+    energy: float = 23,
+) -> dict[str, Callable[[], Figure]]:
+    """What draws each figure, by its file's name. Figs. 2 and 5 need `scores` from `evaluate`."""
+    methods = pool_by_method(scores)
+    scene, weights = first_scene(dataset, energy), str(model) if model else None
+    title = f"A simulated cloud at E = {energy:g}, imaged with a background"
+    figures: dict[str, Callable[[], Figure]] = {
+        "phase-fig1.png": lambda: plot_beside_truth(*truth_and_answer(scene, weights), title),
+        "phase-fig4.png": lambda: plot_colouring(*colouring_stages(scene, weights), title),
+    }
+    for number, background, words in ((2, True, "with a"), (5, False, "without")):
+        if methods[background]:
+            shown = methods[background], f"Simulated images {words} background"
+            figures[f"phase-fig{number}.png"] = partial(plot_scores, *shown)
+    return figures
 
 
 def plot_beside_truth(truth: Reconstruction, found: Reconstruction, title: str) -> Figure:

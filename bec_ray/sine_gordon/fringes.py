@@ -99,7 +99,7 @@ class Fringes:
         if faint.mean() > 0.25:
             lines.append(
                 "Many rows show no fringes. Crop the pictures to the gas, and check that each "
-                "row crosses the fringes; if each column does, transpose them (--transpose)."
+                "row crosses the fringes; if each column does, transpose them (`transpose`)."
             )
         if faint.all():
             return "\n".join(lines)
@@ -126,14 +126,14 @@ class Fringes:
         if abs(offset) > 0.1 and abs(means.mean()) * min(abs(offset), 1) > 4 * error:
             warnings.append(
                 f"The phases are offset by {offset:+.2f} rad, which `infer` subtracts. Check the "
-                "origin (--origin), and the balance of the two wells."
+                "origin (`origin`), and the balance of the two wells."
             )
         centres = mean_known(self.centre[fitted] - self.origin[fitted, None])
         wander = 2 * np.pi * np.std(centres) * self.pixel_um / period_um
         if wander > 0.3:
             warnings.append(
                 f"The cloud moves between shots by {np.std(centres):.1f} pixels, or {wander:.1f} "
-                "rad of fringe. If the fringes move with it, use --origin shot."
+                "rad of fringe. If the fringes move with it, use `origin` shot."
             )
         return warnings
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bec_ray.core.config import Config
-from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.errors import InputError
 from bec_ray.core.options import option
 
 
@@ -17,26 +17,17 @@ class TrainingConfig(Config):
     `precision="auto"` is mixed precision wherever the hardware has it, and float32 elsewhere.
     """
 
-    epochs: int = 30
+    epochs: int = option(30, at_least=1)
     steps: int | None = option(None, "The run's length, in place of its epochs.", at_least=1)
-    batch_size: int = 8
+    batch_size: int = option(8, at_least=1)
     optimiser: Literal["adam", "muon"] = "adam"
-    learning_rate: float = 1e-3
+    learning_rate: float = option(1e-3, above=0)
     schedule: Literal["constant", "trapezoid", "one_cycle"] = "constant"
-    weight_decay: float = 0.0
-    clip_norm: float | None = None
+    weight_decay: float = option(0.0, at_least=0)
+    clip_norm: float | None = option(None, above=0)
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    checkpoint_every: int = 200
+    checkpoint_every: int = option(200, at_least=1)
     seed: int = option(0, "The same seed gives the same output.", at_most=2**53)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name in ("epochs", "batch_size", "checkpoint_every"):
-            check_integer(name, getattr(self, name), at_least=1)
-        check_number("learning_rate", self.learning_rate, above=0)
-        check_number("weight_decay", self.weight_decay, at_least=0)
-        if self.clip_norm is not None:
-            check_number("clip_norm", self.clip_norm, above=0)
 
     def total_steps(self, rows: int) -> int:
         """The length of a run on `rows` rows. An epoch is as many whole batches as they fill."""

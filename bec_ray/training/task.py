@@ -19,14 +19,15 @@ class Task(ABC):
     """
 
     kind: str  # names the model in the header of its weights
+    config: Any  # a `Config` with the table `training`
     training: TrainingConfig
 
-    @abstractmethod
     def describe(self) -> dict[str, Any]:
         """JSON values for the header of the weights: enough to build the model again.
 
-        A run resumes only if they are unchanged.
+        A run resumes only if they are unchanged. By default, the config's keys but `training`.
         """
+        return {key: value for key, value in self.config.to_dict().items() if key != "training"}
 
     @abstractmethod
     def build_model(self) -> nn.Module:

@@ -7,6 +7,7 @@ from bec_ray.cli import build_app
 from bec_ray.core.config import Config
 from bec_ray.core.errors import InputError, check_integer, check_number, reworded
 from bec_ray.core.units import find_species, oscillator_length_um, quantum_nk
+from bec_ray.phase.networks.search import Search
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def test_every_config_checks_the_ranges_that_it_declares():
     bounded = [
         (kind, name, each.above or each.at_least or 0)
         for kind in configs()
-        for name, each in kind.options().items()
+        for name, each in kind._declared().items()
         if each.above is not None or each.at_least is not None
     ]
     assert len(bounded) > 80
@@ -80,6 +81,13 @@ def test_every_config_checks_the_ranges_that_it_declares():
         required = {each.name: 1 for each in fields(kind) if each.default is each.default_factory}
         with pytest.raises(InputError, match=f"^{name} (must|takes)"):
             kind(**required | {name: least - 1})
+
+
+def test_a_key_without_help_is_checked_but_is_no_flag():
+    assert "batch_size" not in Search.options()
+    assert Search.from_dict({"batch_size": [4, 8]}).batch_size == (4, 8)
+    with pytest.raises(InputError, match="batch_size must be a whole number"):
+        Search.from_dict({"batch_size": [2.5]})
 
 
 def test_each_interface_words_an_error_its_own_way_and_leaves_the_users_names_alone():

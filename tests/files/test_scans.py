@@ -54,7 +54,7 @@ def test_a_tree_of_days_gives_each_folders_values_and_names_what_it_leaves(folde
     (folder / "notes.docx").touch()
     values, notes = scan(folder)
     assert values == [{}, {}] and "1 of no known kind: notes.docx" in notes
-    assert "2 as folders (--recursive" in notes and "B_3G, B_4G" in notes
+    assert "2 as folders (`recursive`" in notes and "B_3G, B_4G" in notes
     values = scan(folder, recursive=True)[0]
     assert values[:2] == [{"B_G": 3 + n, "day": 1 + n, "hold_ms": 5} for n in range(2)]
 

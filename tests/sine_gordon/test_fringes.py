@@ -157,9 +157,9 @@ def test_origins_and_the_warnings_that_point_to_them():
     moving = np.concatenate(
         [render(phases[:20], offset_um=-3.0), render(phases[20:], offset_um=3.0)]
     )
-    assert "--origin shot" in sg.fit_fringes(moving, 2.0).summary()
+    assert "`origin` shot" in sg.fit_fringes(moving, 2.0).summary()
     own = sg.fit_fringes(moving, 2.0, origin="shot")
-    assert np.std(own.phase - phases) < 0.03 and "--origin" not in own.summary()
+    assert np.std(own.phase - phases) < 0.03 and "`origin`" not in own.summary()
     shifted = sg.fit_fringes(render(phases), 2.0, origin=36)
     assert np.angle(shifted.circular_mean) == pytest.approx(4 * np.pi / 25, abs=0.05)
     assert "are offset by" in shifted.summary()

@@ -7,7 +7,7 @@ from typer import Exit, Option
 
 from bec_ray.cli import options, phases
 from bec_ray.cli.flags import Given
-from bec_ray.cli.progress import complain
+from bec_ray.cli.progress import complain, say
 from bec_ray.core.errors import InputError
 from bec_ray.inference.config import InferenceConfig
 
@@ -57,7 +57,7 @@ def infer(
             if isinstance(state, str):
                 failures.setdefault(state, []).append(name)
                 continue
-            print(name, indent(state.summary(), "  "), sep="\n", flush=True)
+            say([name, indent(state.summary(), "  ")])
             rows.append({"setting": number, "name": name} | state.row())
             if drafts:
                 _save(state, drafts / stem, f"Simulated: {name}" if inputs.simulated else name)

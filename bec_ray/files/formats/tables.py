@@ -83,7 +83,7 @@ def table_contents(table: pa.Table, labels: str | None, *, named: bool = True) -
         frames = len(values) // period if len(values) % period == 0 else 0
         contents.arrays = [replace(stored, frames=frames) for stored in contents.arrays]
     if indexed and labels is None:
-        contents.notes.append("Its first column was taken as an index; --labels can say otherwise.")
+        contents.notes.append("Its first column was taken as an index; `labels` can say otherwise.")
     return contents
 
 

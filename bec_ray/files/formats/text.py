@@ -153,7 +153,7 @@ def _parse(
         top = [dialect.cells(lines[n]) for n in numbers[first : first + 2]]
         if labels in ("row", "both") or (labels is None and _is_header(*top)):
             header, first = top[0], first + 1
-            notes = [] if labels else ["Its first row was taken as a header; --labels can differ."]
+            notes = [] if labels else ["Its first row was taken as a header; `labels` can differ."]
     table = _read_rows({n: lines[n] for n in numbers[first:]}, dialect, width)
     # Many programs end each line with the separator.
     while header and not header[-1]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 from bec_ray.core.config import Config
-from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.errors import InputError, check_integer
 from bec_ray.core.options import option
 from bec_ray.training.config import TrainingConfig
 
@@ -20,19 +20,15 @@ class Architecture(Config):
     """
 
     family: Literal["paper", "compact"] = "compact"
-    widths: tuple[int, ...] = (40, 80, 96, 80, 48)
-    blocks: tuple[int, ...] = (1, 3, 1, 3, 1)
-    reach: float = 1.75
+    widths: tuple[int, ...] = option((40, 80, 96, 80, 48), at_least=1)
+    blocks: tuple[int, ...] = option((1, 3, 1, 3, 1), at_least=0)
+    reach: float = option(1.75, at_least=1, at_most=2)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.family == "compact" and not len(self.widths) == len(self.blocks) == 5:
             raise InputError("A compact network needs five widths and five counts of blocks.")
         check_integer("The number of widths", len(self.widths), at_least=1, at_most=7)
-        for width in self.widths:
-            check_integer("widths", width, at_least=1)
-        for count in self.blocks:
-            check_integer("blocks", count)
-        check_number("reach", self.reach, at_least=1, at_most=2)
 
     @property
     def stride(self) -> int:
@@ -44,12 +40,8 @@ class Architecture(Config):
 class Thresholds(Config):
     """The probability above which there is a `vortex`, or a `border` (watershed only)."""
 
-    vortex: float = 0.5
-    border: float = 0.3
-
-    def __post_init__(self) -> None:
-        for name in ("vortex", "border"):
-            check_number(name, getattr(self, name), above=0, at_most=1)
+    vortex: float = option(0.5, above=0, at_most=1)
+    border: float = option(0.3, above=0, at_most=1)
 
 
 @dataclass(frozen=True)
@@ -75,29 +67,21 @@ class NetworksConfig(Config):
     fine_tune: bool = False
     window: int = 256
     background: bool = True
-    degraded_share: float = 0.0
-    noise: float = 0.0
-    psf_x0: float = 0.0
-    validation_share: float = 0.25
-    vortex_weight: float | None = None
-    vortex_rate: float = 0.5
-    loss_weights: tuple[float, float, float, float] = (1.0, 1.0, 1.0, 1.0)
+    degraded_share: float = option(0.0, at_least=0, at_most=1)
+    noise: float = option(0.0, at_least=0, at_most=1)
+    psf_x0: float = option(0.0, at_least=0, at_most=1)
+    validation_share: float = option(0.25, above=0, at_most=0.9)
+    vortex_weight: float | None = option(None, above=0)
+    vortex_rate: float = option(0.5, above=0)
+    loss_weights: tuple[float, float, float, float] = option((1.0,) * 4, at_least=0, form="A,B,C,D")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         stride = self.architecture.stride
         if check_integer("window", self.window, at_least=stride, at_most=256) % stride:
             raise InputError(f"window must be a multiple of {stride}, got {self.window}.")
-        for name in ("degraded_share", "noise", "psf_x0"):
-            check_number(name, getattr(self, name), at_least=0, at_most=1)
         if bool(self.degraded_share) != bool(self.noise or self.psf_x0):
             raise InputError("Set degraded_share together with noise or psf_x0, or all three to 0.")
-        check_number("validation_share", self.validation_share, above=0, at_most=0.9)
-        check_number("vortex_rate", self.vortex_rate, above=0)
-        if self.vortex_weight is not None:
-            check_number("vortex_weight", self.vortex_weight, above=0)
-        for weight in self.loss_weights:
-            check_number("loss_weights", weight, at_least=0)
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> Self:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from bec_ray.core.config import Config
-from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.errors import InputError
 from bec_ray.core.options import option
 from bec_ray.phase.networks.config import NetworksConfig
 
@@ -29,24 +29,16 @@ class Search(Config):
     """
 
     trials: int = option(12, "Trials in all.", at_least=1, at_most=10_000)
-    learning_rate: tuple[float, float] | None = None
-    weight_decay: tuple[float, ...] = (0.0, 0.01, 0.05, 0.1)
-    batch_size: tuple[int, ...] = ()
-    width: tuple[float, ...] = ()
-    reduction: int = 3
-    rungs: int = 2
-    seed: int = 0
+    learning_rate: tuple[float, float] | None = option(None, above=0)
+    weight_decay: tuple[float, ...] = option((0.0, 0.01, 0.05, 0.1), at_least=0)
+    batch_size: tuple[int, ...] = option((), at_least=1)
+    width: tuple[float, ...] = option((), above=0)
+    reduction: int = option(3, at_least=2)
+    rungs: int = option(2, at_least=1, at_most=10)
+    seed: int = option(0, at_least=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_integer("reduction", self.reduction, at_least=2)
-        check_integer("rungs", self.rungs, at_least=1, at_most=10)
-        check_integer("seed", self.seed)
-        for name in ("learning_rate", "batch_size", "width"):
-            for value in getattr(self, name) or ():
-                check_number(name, value, above=0)
-        for value in self.weight_decay:
-            check_number("weight_decay", value, at_least=0)
         if self.learning_rate and self.learning_rate[0] > self.learning_rate[1]:
             raise InputError("learning_rate must give the lowest first, and then the highest.")
 

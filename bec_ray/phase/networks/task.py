@@ -127,9 +127,7 @@ class NetworksTask(Task):
         self.details, self.start = details, start
 
     def describe(self) -> dict[str, Any]:
-        settings = self.config.to_dict()
-        del settings["training"]
-        return {"config": settings, "thresholds": Thresholds().to_dict()} | self.details
+        return {"config": super().describe(), "thresholds": Thresholds().to_dict()} | self.details
 
     def build_model(self) -> nn.Module:
         network = build_network(self.config.architecture)

@@ -1,7 +1,5 @@
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -24,35 +22,6 @@ def phase(
 
     Scores with a background go into Fig. 2, and those without into Fig. 5.
     """
-    from bec_ray.core.datasets import dataset_files, read_dataset, read_manifest, read_rows
-    from bec_ray.core.errors import InputError
-    from bec_ray.evaluation.benchmark import KIND, pool_by_energy
-    from bec_ray.evaluation.illustration import colouring_stages, truth_and_answer
-    from bec_ray.pgpe import snapshots
-    from bec_ray.plots import networks as plots
-    from bec_ray.scenes.thermal import thermal_scenes
+    from bec_ray.plots.networks import paper_figures
 
-    methods: dict[bool, dict[str, Any]] = {True: {}, False: {}}
-    for path in scores or []:
-        made = read_manifest(path, KIND)["config"]
-        name = ", ".join(filter(None, (made["settings"][key] for key in ("method", "colouring"))))
-        group = methods[made["background"]]
-        group[f"{name} ({path.name})" if name in group else name] = pool_by_energy(
-            read_dataset(path)
-        )
-    read_manifest(dataset, snapshots.KIND)
-    rows = read_rows(dataset_files(dataset), filters=[("energy", "=", energy)])
-    ensemble = list(snapshots.from_table(rows))
-    if not ensemble:
-        raise InputError(f"{dataset} has no rows at energy {energy:g}. Choose one with --energy.")
-    case, weights = thermal_scenes(ensemble, background=True)[0], str(model) if model else None
-    title = f"A simulated cloud at E = {energy:g}, imaged with a background"
-    figures: dict[str, Callable[[], Any]] = {
-        "phase-fig1.png": lambda: plots.plot_beside_truth(*truth_and_answer(case, weights), title),
-        "phase-fig4.png": lambda: plots.plot_colouring(*colouring_stages(case, weights), title),
-    }
-    for number, background, words in ((2, True, "with a"), (5, False, "without")):
-        if methods[background]:
-            shown = methods[background], f"Simulated images {words} background"
-            figures[f"phase-fig{number}.png"] = partial(plots.plot_scores, *shown)
-    write_figures(figures, out, overwrite)
+    write_figures(paper_figures(dataset, scores or [], model, energy), out, overwrite)

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from bec_ray.cli.progress import say
+
 if TYPE_CHECKING:
     from bec_ray.training.sweep import Sweep
 
@@ -10,5 +12,5 @@ def conclude(sweep: Sweep) -> None:
     """Write the sweep's report, and print what it found."""
     from bec_ray.plots.sweeps import write_report
 
-    print(sweep.conclusion)
+    say([sweep.conclusion])
     print(f"Wrote {write_report(sweep)}", flush=True)

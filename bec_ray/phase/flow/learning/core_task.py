@@ -58,8 +58,7 @@ class CoreTask(Task):
         return pa.table({"row": np.arange(self.training.batch_size)})
 
     def describe(self) -> dict[str, Any]:
-        settings = {k: v for k, v in self.config.to_dict().items() if k != "training"}
-        return settings | {"channels": list(self.config.channels)}
+        return super().describe() | {"channels": list(self.config.channels)}
 
     def unpack(self, table: pa.Table) -> Arrays:
         return {"row": table["row"].to_numpy().copy()}

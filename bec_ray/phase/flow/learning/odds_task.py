@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -77,9 +77,6 @@ class OddsTask(Task):
     def __init__(self, config: OddsConfig, rows: pa.Table) -> None:
         self.config, self.training = config, config.training
         self.features = from_table(rows.slice(0, 1))["examples"][0]["features"].shape[1]
-
-    def describe(self) -> dict[str, Any]:
-        return {name: value for name, value in self.config.to_dict().items() if name != "training"}
 
     def unpack(self, table: pa.Table) -> Arrays:
         return from_table(table)

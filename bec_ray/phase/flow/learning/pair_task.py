@@ -1,7 +1,7 @@
 """Training the network of the couplings."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -65,9 +65,6 @@ class PairTask(Task):
         examples = from_table(rows.slice(0, 1500))["examples"]
         self.mean, self.whitening = _whitening(np.concatenate([e["harmonics"] for e in examples]))
         self.features = network_inputs(examples[0], self.mean, self.whitening)["features"].shape[2]
-
-    def describe(self) -> dict[str, Any]:
-        return {name: value for name, value in self.config.to_dict().items() if name != "training"}
 
     def unpack(self, table: pa.Table) -> Arrays:
         return from_table(table)
