@@ -16,7 +16,8 @@ from tables import thermal_ranges
 from bec_ray.core.datasets import read_dataset
 from bec_ray.imaging.exposure import Exposure
 from bec_ray.pgpe.snapshots import KIND, from_table
-from bec_ray.phase.networks.method import NetworksCalibration, sign_certainty
+from bec_ray.phase.networks.config import NetworksCalibration
+from bec_ray.phase.networks.method import sign_certainty
 from bec_ray.phase.networks.model import load_model
 from bec_ray.phase.networks.task import split_rows
 from bec_ray.phase.networks.window import prepare
@@ -52,7 +53,8 @@ def main() -> None:
     for top, counts in sorted(bins.items()):
         print(f"certainty up to {top}: colouring {counts.colouring:.2f} of {counts.matched}")
     least = max((top for top, counts in bins.items() if counts.colouring < USEFUL), default=0)
-    NetworksCalibration(least, thermal_ranges(scenes)).save(options.out)
+    kept, measured = NetworksCalibration.shipped(), thermal_ranges(scenes)
+    replace(kept, least_certainty=least, measured=measured).save(options.out)
     print("least certainty:", least)
 
 

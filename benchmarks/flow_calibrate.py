@@ -7,7 +7,7 @@ Run it whenever the cores' finder or the couplings change. It takes a few minute
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -123,11 +123,13 @@ if __name__ == "__main__":
     rigid_odds = fit_rigid_odds(rigid, free)
     free = [f for f in free if f.cores.sharp and not is_symmetric(f.cores.places, f.cores.centre)]
     weights = ChargeCalibration.path.with_name("couplings.safetensors")
-    calibration = ChargeCalibration(
-        *np.round([*fit_moving(free), rigid_odds, fit_sound(arranged, rigid_odds)], 2).tolist(),
-        hashlib.sha256(weights.read_bytes()).hexdigest(),
-        measured(free),
-        measured(arranged),
+    fitted = np.round([*fit_moving(free), rigid_odds, fit_sound(arranged, rigid_odds)], 2).tolist()
+    calibration = replace(
+        ChargeCalibration.shipped(),
+        **dict(zip(("sharpness", "margin", "rigid_odds", "sound"), fitted, strict=True)),
+        couplings_sha256=hashlib.sha256(weights.read_bytes()).hexdigest(),
+        moving=measured(free),
+        arranged=measured(arranged),
     )
     calibration.save()
     print(calibration)

@@ -20,8 +20,7 @@ from bec_ray.evaluation.benchmark import pool
 from bec_ray.phase.flow import core_net, couplings, weights
 from bec_ray.phase.flow.charges import ChargeCalibration
 from bec_ray.phase.flow.rings import read_rings
-from bec_ray.phase.networks.config import NetworksConfig
-from bec_ray.phase.networks.method import NetworksCalibration
+from bec_ray.phase.networks.config import NetworksCalibration, NetworksConfig
 from bec_ray.phase.networks.model import load_model
 from bec_ray.phase.networks.restoration import potential
 from bec_ray.phase.networks.task import NetworksTask

@@ -29,6 +29,11 @@ def test_the_defaults_find_one_neuron_that_falls_with_q(tmp_path):
     assert spearmanr(latent, fresh.setting).statistic < -0.8
 
 
+def test_grouped_phases_get_groups_of_16_unless_a_size_is_given():
+    assert (VaeConfig.grouped().group_size, VaeConfig.grouped().beta) == (16, 3)
+    assert [VaeConfig.grouped(group_size=size).group_size for size in (1, 8)] == [1, 8]
+
+
 @pytest.mark.parametrize(("varied", "count"), [("nothing", 0), ("q", 1), ("both", 2)])
 def test_groups_count_the_parameters(tmp_path, varied, count):
     weights = trained(tmp_path, reference_set(varied, 10), group_size=16, training={"steps": 400})

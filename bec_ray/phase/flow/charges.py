@@ -86,6 +86,9 @@ class ChargeCalibration(Calibration):
         moving, arranged: what the first two, and `sound`, were measured on: the number of images,
             and the least and greatest of each property. Beyond the greatest number of cores or
             roughness, no moving charge is given.
+        rigid_trap, moving_trap, power, most_stiffening, sound_stiffening, least_depth: the limits
+            of a balance that is met, as `signs.balance_flaw` applies them. They were chosen by
+            hand, and the script keeps them. Sound mimics a flat or a stiff cloud, but seldom both.
     """
 
     sharpness: float
@@ -95,6 +98,12 @@ class ChargeCalibration(Calibration):
     couplings_sha256: str
     moving: dict[str, Any]
     arranged: dict[str, Any]
+    rigid_trap: list[float]
+    moving_trap: list[float]
+    power: list[float]
+    most_stiffening: float
+    sound_stiffening: float
+    least_depth: float
 
     kind, path = "charge calibration", Path(__file__).with_name("charges.json")
 

@@ -14,11 +14,6 @@ from bec_ray.phase.flow.lattice import fit_lattice, is_symmetric
 from bec_ray.phase.flow.rivals import weigh_rivals
 from bec_ray.phase.flow.velocity import Flow, solve_flows
 
-# The limits of a balance that is met. Sound mimics a flat or a stiff cloud, but seldom both.
-_RIGID_TRAP, _MOVING_TRAP = (0.75, 1.3), (0.62, 1.65)
-_MOST_STIFFENING, _POWER, _SHALLOWEST = 0.2, (0.7, 1.3), 0.9
-_SOUND_STIFFENING = 0.33
-
 
 @dataclass(frozen=True, eq=False)
 class Signs:
@@ -94,16 +89,17 @@ def _tested(
 
 def balance_flaw(cores: Cores, balance: Balance, *, rigid: bool) -> str:
     """How the image departs from a 2D gas in the stated harmonic trap; empty if it does not."""
-    weakest, strongest = _RIGID_TRAP if rigid else _MOVING_TRAP
-    flattened = cores.cloud.power < _POWER[0] and balance.stiffening > _SOUND_STIFFENING
-    parabolic = not flattened and cores.cloud.power < _POWER[1]
+    limits = ChargeCalibration.shipped()
+    weakest, strongest = limits.rigid_trap if rigid else limits.moving_trap
+    flattened = cores.cloud.power < limits.power[0] and balance.stiffening > limits.sound_stiffening
+    parabolic = not flattened and cores.cloud.power < limits.power[1]
     if not weakest < balance.trap < strongest:
         return "the cloud does not fit the stated trap, as in a box or with a wrong pixel size"
     # Noise alone may soften the pressure a little, but a 3D cloud is pointed as well.
-    softest = _MOST_STIFFENING * (0.6 if cores.cloud.power > 1 else 1)
-    stiff = -softest < balance.stiffening < _MOST_STIFFENING
+    softest = limits.most_stiffening * (0.6 if cores.cloud.power > 1 else 1)
+    stiff = -softest < balance.stiffening < limits.most_stiffening
     if not (stiff if rigid else parabolic):
         return "the profile is not a 2D gas's in a harmonic trap, as in a 3D or a thick cloud"
-    if cores.depth < _SHALLOWEST:
+    if cores.depth < limits.least_depth:
         return "the cores are not empty, as in a 3D cloud or with more blur than was stated"
     return ""

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from bec_ray.core.config import Config
 from bec_ray.core.errors import InputError, check_integer
 from bec_ray.core.options import option
+from bec_ray.phase.calibration import Calibration
 from bec_ray.training.config import TrainingConfig
 
 Colouring = Literal["products", "watershed"]
@@ -42,6 +44,24 @@ class Thresholds(Config):
 
     vortex: float = option(0.5, above=0, at_most=1)
     border: float = option(0.3, above=0, at_most=1)
+
+
+@dataclass(frozen=True)
+class NetworksCalibration(Calibration):
+    """benchmarks/calibrate_networks.py measures it with the shipped weights. It serves any others.
+
+    Attributes:
+        least_certainty: of the signs. Below it, images are coloured little better than by chance.
+        measured: the number of images behind that, and the range of each of their settings.
+        spectrum: (A, k₁, k₂, n) of S = A R⁻⁶ exp(−(k/k₁R)² − (k/k₂R)ⁿ), a fit to the ripples of
+            simulated clouds of radius R. Networks learn through it, so the script keeps it.
+    """
+
+    least_certainty: float
+    measured: dict[str, Any]
+    spectrum: list[float]
+
+    kind, path = "networks calibration", Path(__file__).with_name("calibration.json")
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,13 @@
 """`method="networks"`: from an image to a reconstruction."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from bec_ray.core.errors import InputError
 from bec_ray.core.vortices import in_cloud, places_of, vortex_table
-from bec_ray.phase.calibration import Calibration
 from bec_ray.phase.methods import Method
-from bec_ray.phase.networks.config import Colouring
+from bec_ray.phase.networks.config import Colouring, NetworksCalibration
 from bec_ray.phase.networks.flow import current, integrate
 from bec_ray.phase.networks.model import Model, load_model
 from bec_ray.phase.networks.restoration import scale
@@ -23,21 +20,6 @@ _UNSIGNED = (
     "The networks cannot tell the flow's direction through this noise or blur. The vortices listed "
     "are likely places only."
 )
-
-
-@dataclass(frozen=True)
-class NetworksCalibration(Calibration):
-    """benchmarks/calibrate_networks.py measures it with the shipped weights. It serves any others.
-
-    Attributes:
-        least_certainty: of the signs. Below it, images are coloured little better than by chance.
-        measured: the number of images, and the range of each of their settings.
-    """
-
-    least_certainty: float
-    measured: dict[str, Any]
-
-    kind, path = "networks calibration", Path(__file__).with_name("calibration.json")
 
 
 class Networks(Method):

@@ -12,6 +12,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.pixels import fill_nearest
+from bec_ray.phase.networks.config import NetworksCalibration
 from bec_ray.phase.observation import Cloud, Observation, UnexplainedError
 from bec_ray.scenes.thermal import PIXEL_X0
 
@@ -142,7 +143,8 @@ def _powers(
     """S, B and N. S is a fit to simulated clouds, whose ripples end near k = 4 R."""
     k_x, k_y = _wavenumbers(shape, camera.pixel_x0)
     k = np.hypot(k_x, k_y) / cloud.radius
-    signal = 860 / cloud.radius**6 * np.exp(-((k / 1.42) ** 2) - (k / 3.4) ** 14)
+    height, width, end, steepness = NetworksCalibration.shipped().spectrum
+    signal = height / cloud.radius**6 * np.exp(-((k / width) ** 2) - (k / end) ** steepness)
     noise = (max(cloud.noise * scale(cloud), _CLEAN) * camera.pixel_x0) ** 2
     return signal, camera.transfer(k_x) * camera.transfer(k_y), noise
 
