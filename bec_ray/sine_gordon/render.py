@@ -16,7 +16,8 @@ import numpy as np
 import scipy.fft
 
 from bec_ray.core.config import Config
-from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.errors import InputError
+from bec_ray.core.options import option
 from bec_ray.core.units import HBAR, find_species
 from bec_ray.sine_gordon.grid import Grid
 from bec_ray.sine_gordon.phases import as_phases
@@ -36,29 +37,20 @@ from bec_ray.sine_gordon.setting import Conditions, Setting
 class Camera(Config):
     """The flight and the picture. Widths and contrast are as the camera sees them, after blur."""
 
-    columns: int = 71
-    period_um: float = 25.0
-    width_um: float = 36.0  # w, where the envelope has fallen to 1/e
-    offset_um: float = 0.0  # of the envelope's centre from the middle of the picture
-    contrast: float = 0.8  # where the phase is flat
-    tof_ms: float = 15.6
+    columns: int = option(71, at_least=1, at_most=8192)
+    period_um: float = option(25.0, above=0)
+    width_um: float = option(36.0, above=0)  # w, where the envelope has fallen to 1/e
+    offset_um: float = option(0.0)  # of the envelope's centre from the middle of the picture
+    contrast: float = option(0.8, at_least=0, at_most=1)  # where the phase is flat
+    tof_ms: float = option(15.6, at_least=0)
     species: str = "Rb87"
     # The rest are fractions of the envelope's peak, at the centre of the median shot.
-    background: float = 0.0
-    noise: float = 0.05  # standard deviation in each pixel, from the probe light and read-out
-    peak_counts: float | None = None  # counts in a pixel at that peak, for counting noise
+    background: float = option(0.0)
+    noise: float = option(0.05, at_least=0)  # σ in each pixel, from the probe light and read-out
+    peak_counts: float | None = option(None, above=0, at_most=1e12)  # there, for counting noise
 
     def __post_init__(self) -> None:
-        check_integer("columns", self.columns, at_least=1, at_most=8192)
-        check_number("period_um", self.period_um, above=0)
-        check_number("width_um", self.width_um, above=0)
-        check_number("offset_um", self.offset_um)
-        check_number("contrast", self.contrast, at_least=0, at_most=1)
-        check_number("tof_ms", self.tof_ms, at_least=0)
-        check_number("background", self.background)
-        check_number("noise", self.noise, at_least=0)
-        if self.peak_counts is not None:
-            check_number("peak_counts", self.peak_counts, above=0, at_most=1e12)
+        super().__post_init__()
         find_species(self.species)
 
     @property

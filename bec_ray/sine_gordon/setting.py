@@ -50,22 +50,19 @@ class Setting(Conditions):
     """
 
     q: float
-    lambda_t_um: float = 25.0
-    hold_ms: float | None = None
+    lambda_t_um: float = option(25.0, above=0)
+    hold_ms: float | None = option(None, at_least=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("q", self.q, at_least=0, at_most=MAX_Q)
-        check_number("lambda_t_um", self.lambda_t_um, above=0)
         if self.solitons_per_shot and self.q == 0:
             raise InputError("Solitons need tunnel coupling. Give q above 0, or no solitons.")
-        if self.hold_ms is not None:
-            check_number("hold_ms", self.hold_ms, at_least=0)
-            if self.solitons_per_shot or self.density_drop:
-                raise InputError(
-                    "A quench starts from a uniform, uncoupled gas. With hold_ms, leave out "
-                    "solitons_per_shot and density_drop."
-                )
+        if self.hold_ms is not None and (self.solitons_per_shot or self.density_drop):
+            raise InputError(
+                "A quench starts from a uniform, uncoupled gas. With hold_ms, leave out "
+                "solitons_per_shot and density_drop."
+            )
 
 
 class Scales(NamedTuple):

@@ -1,6 +1,6 @@
 """Training the network of the couplings."""
 
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from bec_ray.core.config import Config
-from bec_ray.core.errors import check_integer
+from bec_ray.core.options import option
 from bec_ray.phase.flow.charges import clusters
 from bec_ray.phase.flow.couplings import (
     LINKS,
@@ -39,17 +39,12 @@ class FlowNetworkConfig(Config):
     """
 
     network: Literal["couplings"]
-    runs: int
-    snapshots: int
-    channels: int
-    blocks: int
-    cloud_seed: int = 100
+    runs: int = option(MISSING, at_least=1)
+    snapshots: int = option(MISSING, at_least=1)
+    channels: int = option(MISSING, at_least=1)
+    blocks: int = option(MISSING, at_least=1)
+    cloud_seed: int = option(100, at_least=0)
     training: TrainingConfig = field(default_factory=TrainingConfig)
-
-    def __post_init__(self) -> None:
-        for name in ("runs", "snapshots", "channels", "blocks"):
-            check_integer(name, getattr(self, name), at_least=1)
-        check_integer("cloud_seed", self.cloud_seed)
 
 
 class PairTask(Task):
