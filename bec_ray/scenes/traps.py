@@ -33,7 +33,8 @@ def random_traps(draw: Draw, z: Tensor, core: Tensor) -> tuple[Tensor, Tensor]:
         return (-distance / wall).clamp(max=3).exp()
 
     bowl = torch.where(box, draw.chance(0.3) * draw.uniform(-0.15, 0.6), 1)
-    potential = bowl * across**2 + box * walls(inside)
+    # A floor that falls outwards must not fall below the walls, far outside them.
+    potential = (bowl * across**2).clamp(min=-1) + box * walls(inside)
     blocked = draw.chance(0.14) & ~ring & (short > 14 * core)
     for share in (1, 0.3):
         size = torch.maximum(draw.uniform(0, 0.25) * short, 5 * core)
