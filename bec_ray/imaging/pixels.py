@@ -6,11 +6,11 @@ _PLATEAU = 9  # pixels; a cloud's symmetry may give its peak to eight
 
 
 def usable_pixels(image: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
-    """Weights up to 1, with 0 for NaNs, a clipped top and hot pixels; None if every one is 1."""
+    """Weights up to 1, with 0 for NaNs, a clipped top, hot and dead pixels; None if all are 1."""
     good = np.isfinite(image) if weights is None else np.isfinite(image) & (weights > 0)
     if good.any():
         good &= ~_spikes(image, good)
-        good &= ~_plateau(image, good)
+        good &= ~_plateau(image, good) & ~_dead(image, good)
     if weights is None:
         return None if good.all() else good.astype(float)
     return np.asarray(good * weights / (weights.max() or 1))
@@ -31,6 +31,24 @@ def _plateau(image: np.ndarray, good: np.ndarray) -> np.ndarray:
         return np.zeros_like(top)
     below = image.max(where=good & ~top, initial=-np.inf)
     return np.asarray(top & (np.count_nonzero(top) >= 3 * np.count_nonzero(image == below)))
+
+
+def _dead(image: np.ndarray, good: np.ndarray) -> np.ndarray:
+    """Small patches of exact zeros, with a step all around them. A clipped core has a slope."""
+    zeros, dead = good & (image == 0), np.zeros_like(good)
+    if not 4 <= np.count_nonzero(zeros) <= zeros.size / 50:
+        return dead
+    from scipy.ndimage import distance_transform_edt, find_objects, label
+
+    patches = label(zeros)[0]
+    boxes = find_objects(patches)
+    for number in np.flatnonzero(np.bincount(patches.ravel())[1:] >= 4) + 1:
+        window = tuple(slice(max(side.start - 3, 0), side.stop + 3) for side in boxes[number - 1])
+        distance = distance_transform_edt(patches[window] != number).round() * good[window]
+        rim, beyond = (image[window][distance == pixels] for pixels in (1, 3))
+        if len(rim) and len(beyond) and rim.mean() > max(0.9 * beyond.mean(), 3 * rim.std()):
+            dead[window] |= patches[window] == number
+    return dead
 
 
 def _spikes(image: np.ndarray, good: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from bec_ray.scenes.batch import Draw, values_at
 from bec_ray.scenes.drawn import drawn_clouds
 from bec_ray.scenes.evolved import evolved_gases
 from bec_ray.scenes.shots import MARGIN, photographed
+from bec_ray.scenes.traps import random_traps
 
 CPU = torch.device("cpu")
 
@@ -17,6 +18,13 @@ CPU = torch.device("cpu")
 def gases():
     torch.manual_seed(0)
     return evolved_gases(Draw(4, CPU))
+
+
+def test_no_trap_holds_gas_far_outside_its_walls():
+    torch.manual_seed(0)
+    draw = Draw(2000, CPU)
+    potential, _ = random_traps(draw, 12 * draw.turn(), torch.tensor(0.02))
+    assert potential.min() > 1
 
 
 def at_vortices(scene, shift=0j):

@@ -111,6 +111,13 @@ def test_a_core_is_found_though_its_centre_is_unknown():
     assert_finds(bec_ray.reconstruct(image, **LAB))
 
 
+def test_dead_pixels_are_no_core_and_a_core_clipped_at_zero_is_one():
+    image = np.random.default_rng(6).normal(cloud(width=1.5, depth=1.6), 0.02)
+    image[SHAPES["disk"] > 0.9] = image[SHAPES["disk"] > 0.9].clip(0)
+    image[60:63, 70:74] = image[80:82, 85:87] = 0
+    assert_finds(bec_ray.reconstruct(image, **LAB))
+
+
 def test_min_probability_only_cuts_the_list():
     image = counted(cloud(depth=0.75), 2)
     every = bec_ray.reconstruct(image, min_probability=0.05, **LAB).vortices

@@ -30,6 +30,7 @@ class OddsConfig(Config):
 
     A scene is left out if its typical vortex stands out by under `least_contrast` standard
     deviations. Otherwise the network would learn to guess vortices in what looks like noise.
+    A scene without vortices counts `empty_weight` times, which sets the prior odds of none.
     """
 
     network: Literal["odds"] = "odds"
@@ -37,12 +38,14 @@ class OddsConfig(Config):
     runs: int = 32
     scene_seed: int = 1
     least_contrast: float = 2.7
+    empty_weight: float = 1.0
     channels: int = 48
     training: TrainingConfig = field(default_factory=TrainingConfig)
 
     def __post_init__(self) -> None:
         for name in ("draws", "runs", "channels"):
             check_integer(name, getattr(self, name), at_least=2)
+        check_number("empty_weight", self.empty_weight, above=0)
         check_integer("scene_seed", self.scene_seed)
         check_number("least_contrast", self.least_contrast, at_least=0)
 
@@ -102,4 +105,6 @@ class OddsTask(Task):
         odds = log_odds(batch["features"], members, model, torch).float()
         entropy = functional.binary_cross_entropy_with_logits(odds, real, reduction="none")
         # As in the finder's training, a vortex matters more in a cloud that has few.
-        return {"loss": (members @ entropy * (1 + members @ real / 8) ** -0.75).mean()}
+        count = members @ real
+        weights = torch.where(count > 0, (1 + count / 8) ** -0.75, self.config.empty_weight)
+        return {"loss": (members @ entropy * weights).mean()}
