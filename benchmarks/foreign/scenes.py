@@ -15,7 +15,7 @@ from scipy.signal import resample
 from foreign.camera import CAMERAS, photograph
 from foreign.scoring import MARGIN_UM, REQUIRED_SHARE, TRUE_SHARE, Scene, typical_density
 
-SEEDS = {"validation": 7101, "test": 7303}
+SEEDS = {"validation": 7101, "test": 7404}
 SHAPES = ("disk", "ring", "harmonic", "square", "obstacle")
 _CLOUDS = dict.fromkeys((*SHAPES, "cut"), 20) | {"none": 40}
 

@@ -12,7 +12,7 @@ from bec_ray.phase.flow.cloud import Cloud, NotACloudError, fit_cloud
 from bec_ray.phase.flow.core_net import STRIDE
 from bec_ray.phase.flow.cores import Cores
 from bec_ray.phase.flow.finder import CoreMaps, find_cores
-from bec_ray.phase.flow.frame import Frame, resampler
+from bec_ray.phase.flow.frame import Frame, local_mean, resampler
 from bec_ray.phase.flow.signs import Signs, find_signs
 from bec_ray.phase.flow.velocity import Flow
 from bec_ray.phase.methods import Evidence, Method
@@ -21,6 +21,7 @@ from bec_ray.phase.result import Reconstruction
 
 _PLAIN = 4.0  # standard deviations by which a core must stand out, for its absence to mean anything
 _USUAL_WIDTHS = (2.0, 4.0)  # σ of that core in pixels, if none is given
+_BUMP = 2.0  # the height of a wide, clipped bump, in mean deviations of the pixels around it
 _LIFELIKE = 0.9  # the probability of a candidate by its shape, beyond which it is not dismissed
 _ROUGHEST_COLD = 0.25  # ripples as a share of a core's depth; a thermal gas has more
 
@@ -56,7 +57,7 @@ def _fit(seen: Observation, seed: int, min_probability: float | None) -> Reconst
     if not 0 < unit < np.inf or min(image.shape) < STRIDE:
         return result
     frame = replace(frame, values=frame.values / unit)
-    if not (maps := find_cores(frame, core_pixels)).has_cloud:
+    if not (maps := find_cores(_unclipped(frame, seen.image / unit), core_pixels)).has_cloud:
         return result
     (places, chances), count = maps.cores, len(maps.likely)
     details = maps.details(unit) | {"omega": None, "c_nl": None, "balanced": False}
@@ -72,6 +73,24 @@ def _fit(seen: Observation, seed: int, min_probability: float | None) -> Reconst
     least = LEAST_PROBABILITY if min_probability is None else min_probability
     listed = result.vortices["probability"].to_numpy() >= least
     return replace(result, vortices=result.vortices.filter(listed))
+
+
+def _unclipped(frame: Frame, image: np.ndarray) -> Frame:
+    """With a likely value for each pixel that was clipped at the top, and so is masked.
+
+    Noise that has lost its bumps but kept its dips would pass for cores. A bump is taken to be
+    the higher, the more of its pixels were clipped.
+    """
+    known = frame.weights > 0
+    above = image[~known & np.isfinite(image) & (image > frame.values[known].max())]
+    if not len(above):
+        return frame
+    clipped = ~known & (image == np.median(above))
+    weights, values = frame.weights + clipped, np.where(clipped, image, frame.values)
+    near = local_mean(clipped, weights, 4)
+    spread = np.average(abs(values - local_mean(values, weights, 4)), weights=near * known + 1e-300)
+    excess = _BUMP * spread * clipped * local_mean(clipped, weights, 1)
+    return replace(frame, values=values + excess, weights=weights)
 
 
 def _doubt_of_absence(maps: CoreMaps, core_pixels: float | None) -> str:

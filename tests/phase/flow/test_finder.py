@@ -118,6 +118,12 @@ def test_dead_pixels_are_no_core_and_a_core_clipped_at_zero_is_one():
     assert_finds(bec_ray.reconstruct(image, **LAB))
 
 
+def test_noise_whose_bumps_are_clipped_is_no_vortex():
+    for seed in range(4):
+        image = np.rint(240 * counted(SHAPES["disk"], 5, seed)).clip(0, 255)
+        assert len(bec_ray.reconstruct(image, **LAB).vortices) == 0
+
+
 def test_min_probability_only_cuts_the_list():
     image = counted(cloud(depth=0.75), 2)
     every = bec_ray.reconstruct(image, min_probability=0.05, **LAB).vortices
