@@ -52,7 +52,10 @@ def fit_cloud(whole: Frame, found_cores: CoreMaps) -> Cloud:
     healing = np.sqrt(max(width**2 - whole.blur**2, width**2 / 6)) * whole.step / frame.step
     cores = Cores(frame, outline, healing)
     places = (found_cores.likely - frame.origin) / frame.step
-    zeros = find_zeros(cores, THIN)
+    zeros, possible = find_zeros(cores, THIN), (found_cores.cores[0] - frame.origin) / frame.step
+    # Few grey levels make zeros of their own, where nothing looks like a core.
+    apart = abs(zeros[:, None] - possible).min(axis=1, initial=np.inf)
+    zeros = zeros[apart < 2.5 * width * whole.step / frame.step]
     # A blur that was not stated leaves zeros only in the largest holes.
     cores.sharp = len(zeros) > len(places) / 2
     cores.places = zeros if cores.sharp else places
