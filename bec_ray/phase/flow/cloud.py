@@ -14,6 +14,7 @@ _LARGEST = 256  # pixels along the side of a working frame
 _CORE_PIXELS = 2.0  # a frame is binned while a core keeps this width
 _SMALLEST = 6  # pixels along a cloud's short semi-axis
 _STILL = 0.06  # the roughness below which the model of the cores places them best
+_FEW_GREYS = 1024
 _MOST_LUMPS = 0.22  # the RMS misfit of the outline, as a share of its peak
 
 
@@ -52,10 +53,12 @@ def fit_cloud(whole: Frame, found_cores: CoreMaps) -> Cloud:
     healing = np.sqrt(max(width**2 - whole.blur**2, width**2 / 6)) * whole.step / frame.step
     cores = Cores(frame, outline, healing)
     places = (found_cores.likely - frame.origin) / frame.step
-    zeros, possible = find_zeros(cores, THIN), (found_cores.cores[0] - frame.origin) / frame.step
-    # Few grey levels make zeros of their own, where nothing looks like a core.
-    apart = abs(zeros[:, None] - possible).min(axis=1, initial=np.inf)
-    zeros = zeros[apart < 2.5 * width * whole.step / frame.step]
+    zeros = find_zeros(cores, THIN)
+    if len(np.unique(found_cores.frame.values)) < _FEW_GREYS:
+        # Rounding makes zeros of its own, where nothing looks like a core.
+        possible = (found_cores.cores[0] - frame.origin) / frame.step
+        apart = abs(zeros[:, None] - possible).min(axis=1, initial=np.inf)
+        zeros = zeros[apart < 2.5 * width * whole.step / frame.step]
     # A blur that was not stated leaves zeros only in the largest holes.
     cores.sharp = len(zeros) > len(places) / 2
     cores.places = zeros if cores.sharp else places
