@@ -28,7 +28,7 @@ class Gases:
     def scenes(self, draw: Draw, side: int, zoom: int = 1) -> SceneBatch:
         """Some of the gases, each turned, shifted and magnified at random, as `drawn_clouds` is."""
         chosen = torch.randint(len(self.psi), (draw.count,), device=draw.device)
-        psi, radius, core = _refined(self.psi[chosen]), self.radius[chosen], self.core[chosen]
+        psi, radius, core = refined(self.psi[chosen]), self.radius[chosen], self.core[chosen]
         large = draw.chance(0.15)
         size = side * torch.where(
             large, draw.log_uniform(0.45, 1.2), 0.48 - 0.28 * draw.uniform() ** 2.5
@@ -49,8 +49,8 @@ class Gases:
         parts = resampled(torch.view_as_real(psi).permute(0, 3, 1, 2), zoom, -0.25)
         envelope = resampled(self.envelope[chosen, None], 1, 0.0)[:, 0].clamp(min=0)
         peak = envelope.amax((1, 2), keepdim=True).clamp(min=0.3)
-        zeros, real = _zeros(psi, self.envelope[chosen])
-        places = (zeros / 2 - (reach - 0.5) * (1 + 1j)) * turn[:, 0] + centre[:, 0]
+        nodes, real = zeros(psi, self.envelope[chosen])
+        places = (nodes / 2 - (reach - 0.5) * (1 + 1j)) * turn[:, 0] + centre[:, 0]
         present = real & (values_at(envelope / peak, places) > FAINTEST)
         blur = draw.chance(0.72) * draw.uniform(0, 1.4) ** 1.3 * core * scale
         width = torch.hypot(core * scale, blur)
@@ -165,14 +165,14 @@ def _measured(
     return psi / peak.sqrt(), envelope.clamp(max=1.1), radius, core
 
 
-def _refined(psi: Tensor) -> Tensor:
+def refined(psi: Tensor) -> Tensor:
     """The Fourier series at twice as many points along each axis."""
     waves = fft.fftshift(fft.fft2(psi, norm="forward"), (1, 2))
     waves = fft.ifftshift(functional.pad(waves, (psi.shape[-1] // 2,) * 4), (1, 2))
     return torch.as_tensor(fft.ifft2(waves, norm="forward"))
 
 
-def _zeros(psi: Tensor, envelope: Tensor) -> tuple[Tensor, Tensor]:
+def zeros(psi: Tensor, envelope: Tensor) -> tuple[Tensor, Tensor]:
     """The places of the vortices in the densest gas, on ψ's grid, and which of them are real."""
     phase = psi.angle() / (2 * math.pi)
     across, down = phase.diff(dim=2).round(), phase.diff(dim=1).round()

@@ -44,14 +44,14 @@ def network_inputs(images: Any, width: Any, xp: Any) -> Any:
     return xp.nan_to_num(xp.stack(channels, -1)).clip(-5, 5)
 
 
-def core_maps(inputs: Any, layers: Any, xp: Any) -> Any:
+def core_maps(inputs: Any, layers: Any, xp: Any, largest: int = _LARGEST) -> Any:
     """A residual U-net, whose later layers are tuned by features pooled over the whole image.
 
     So a dip is judged against this image's noise and its other cores. The four outputs are the
     log of the vortices' density, the log odds of a vortex nearby, the log of a core's σ, and the
     logit of the envelope as a share of its peak.
     """
-    relu, part = layers["relu"], min(1, _LARGEST / (inputs.shape[1] * inputs.shape[2]))
+    relu, part = layers["relu"], min(1, largest / (inputs.shape[1] * inputs.shape[2]))
 
     def bounded(state: Any) -> Any:
         """So that an unfamiliar image cannot set off a growth from layer to layer."""

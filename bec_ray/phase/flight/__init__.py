@@ -1,0 +1,1 @@
+"""A cold gas at release, from its image after a flight: absolute charges and the field."""
