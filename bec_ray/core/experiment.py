@@ -14,6 +14,7 @@ from bec_ray.core.options import option
 from bec_ray.core.units import BOHR_RADIUS, HBAR, find_species, pupil_blur_um
 
 TRAP, OPTICS, RAW = "The trap", "The optics", "Absorption imaging, from raw frames"
+INTERACTION = "The interaction, which gives the charges after a flight"
 SIMULATING = "Used only to simulate, as plan does"
 
 
@@ -33,7 +34,7 @@ class Trap(Config):
     ring_um: tuple[float, float] | None = option(
         None, "Ring's diameters: the inner, then the outer.", group=SIMULATING, above=0
     )
-    axial_hz: float | None = option(None, "Axial trap frequency.", group=SIMULATING, above=0)
+    axial_hz: float | None = option(None, "Axial trap frequency.", group=INTERACTION, above=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,9 +51,11 @@ class Trap(Config):
 @dataclass(frozen=True)
 class Gas(Config):
     species: str = option("Rb87", "Isotope.", group=TRAP)
-    atoms: float | None = option(None, "Atoms in the cloud.", group=SIMULATING, above=0)
+    atoms: float | None = option(
+        None, "Atoms in the cloud.", group=INTERACTION, above=0, unset="fitted"
+    )
     scattering_length_a0: float | None = option(
-        None, "Scattering length, in Bohr radii.", group=SIMULATING, above=0, unset="the species'"
+        None, "Scattering length, in Bohr radii.", group=INTERACTION, above=0, unset="the species'"
     )
 
     def __post_init__(self) -> None:

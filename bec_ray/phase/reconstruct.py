@@ -39,8 +39,9 @@ def reconstruct(
         weights: each pixel's inverse variance, up to a factor; 0 ignores it.
         keywords: …
 
-    It needs `pixel_x0`, or `pixel_um` with `tof_ms`. Without `trap_hz`, or after a flight, only
-    the places of a cold cloud's cores are found. With or without a `roi`, the result has the whole
+    It needs `pixel_x0`, or `pixel_um` with `tof_ms`. After a flight, `axial_hz` gives a cold
+    cloud's absolute charges and its field at release. Without that, or without `trap_hz` in the
+    trap, only the places of its cores are found. With or without a `roi`, the result has the whole
     image's shape and coordinates. The keys of raw frames and of simulations change nothing here.
 
     Check the result's `verdict` before using it: an image that cannot be explained is not an
@@ -57,14 +58,12 @@ def reconstruct(
     region = find_region(frame, scale, config.roi, given)
     crop = np.ascontiguousarray(frame[region.window])
     usable = usable_pixels(crop, None if given is None else given[region.window])
-    result = region.embed(solve(crop, usable, config), frame)
+    result = region.embed(solve(crop, usable, config), frame, experiment.optics.pixel_um or np.nan)
     vortices = result.vortices
     if config.min_probability is not None:
         vortices = vortices.filter(vortices["probability"].to_numpy() >= config.min_probability)
     if config.pixel_um is not None:
-        for axis in "xy":
-            in_um = vortices[axis].to_numpy() * config.pixel_um
-            vortices = vortices.append_column(f"{axis}_um", pa.array(in_um))
+        vortices = _with_lab_units(vortices, config.pixel_um, flown=bool(config.tof_ms))
     ignored = 0 if usable is None else int(np.count_nonzero(usable == 0))
     return replace(
         result,
@@ -76,6 +75,16 @@ def reconstruct(
         settings=config.to_dict(),
         shot=shot.about(),
     )
+
+
+def _with_lab_units(vortices: pa.Table, pixel_um: float, *, flown: bool) -> pa.Table:
+    """With places in µm: in the image, and then at release, which only a fit of a flight knows."""
+    columns = {name: vortices[name].to_numpy() for name in vortices.column_names}
+    columns |= {f"{axis}_um": columns[axis] * pixel_um for axis in "xy"}
+    for axis in "xy":
+        name, seen = f"{axis}_trap_um", columns[f"{axis}_um"]
+        columns[name] = columns.pop(name, np.full_like(seen, np.nan) if flown else seen)
+    return pa.table(columns)
 
 
 def _checked_mask(mask: ArrayLike | str | Path, shape: tuple[int, ...]) -> np.ndarray:

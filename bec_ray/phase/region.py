@@ -27,24 +27,35 @@ class Region:
     def window(self) -> tuple[slice, slice]:
         return np.s_[self.y : self.y + self.height, self.x : self.x + self.width]
 
-    def embed(self, result: Reconstruction, frame: np.ndarray) -> Reconstruction:
-        """A result for this region as one for the frame. The field is 0 outside the region."""
+    def embed(self, result: Reconstruction, frame: np.ndarray, pixel_um: float) -> Reconstruction:
+        """A result for this region as one for the frame.
+
+        Outside the region the field is 0, and the predicted image NaN.
+        """
         if result.psi.shape == frame.shape:
             return replace(result, image=frame)
         outside = 0 if np.isfinite(result.psi).any() else np.nan
         psi = _filled(frame.shape, outside, result.psi.dtype)
         gradient = _filled((2, *frame.shape), outside, result.phase_gradient.dtype)
         psi[self.window], gradient[(..., *self.window)] = result.psi, result.phase_gradient
-        vortices = result.vortices
-        for axis, corner in (("x", self.x), ("y", self.y)):
-            place = vortices.schema.get_field_index(axis)
-            vortices = vortices.set_column(place, axis, [vortices[axis].to_numpy() + corner])
+        vortices, axes, predicted = result.vortices, result.trap_axes_um, None
+        if result.predicted is not None:
+            predicted = np.full(frame.shape, np.nan, result.predicted.dtype)
+            predicted[self.window] = result.predicted
+        x_um, y_um = self.x * pixel_um, self.y * pixel_um
+        shifts = {"x": self.x, "y": self.y, "x_trap_um": x_um, "y_trap_um": y_um}
+        for place, name in enumerate(vortices.column_names):
+            if name in shifts:
+                shifted = vortices[name].to_numpy() + shifts[name]
+                vortices = vortices.set_column(place, name, [shifted])
         return replace(
             result,
             image=frame,
             psi=psi,
             phase_gradient=gradient,
             vortices=vortices,
+            trap_axes_um=axes and (axes[0] + x_um, axes[1] + y_um),
+            predicted=predicted,
             reason=f"{result.reason} {self.note}".strip(),
             centre=result.centre and (result.centre[0] + self.x, result.centre[1] + self.y),
             details=result.details | {"roi": [self.x, self.y, self.width, self.height]},

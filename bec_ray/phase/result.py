@@ -26,15 +26,16 @@ _IN_HEADER = ("method", "pixel_x0", "pixel_um", "centre", "details", "settings",
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reconstruction:
-    """The field behind one image, up to a global phase and conjugation.
+    """The field behind one image, up to a global phase, and conjugation unless it is `absolute`.
 
     Attributes:
         image: the input, (rows, columns).
         psi: complex, the image's shape. |psi|² is the image without its background.
         phase_gradient: (2, rows, columns): d/dx and d/dy, in radians per oscillator length.
         vortices: x, y (pixels), charge (+1 for a phase that rises from +x toward +y, −1, or 0 if
-            undetermined) and confidence. Charges are relative within a shot. With lab units, also
-            x_um and y_um, from the image's first pixel.
+            undetermined), confidence and probability. With lab units, also x_um and y_um, from
+            the image's first pixel; and x_trap_um and y_trap_um, the place at release from the
+            same origin, or NaN where that is unknown.
         verdict: "certified" if the residual proves the fit, "estimated" if the answer is
             supported but unproven, or "undetermined", with NaN for whatever is unknown.
         reason: why, in a sentence.
@@ -45,6 +46,11 @@ class Reconstruction:
         details: what else the method measured, such as the background and the cutoff.
         settings: the keywords of the call that made it.
         shot: what the file said: its name, `unit`, `masked` pixels, scan `variables` and `notes`.
+        absolute: whether the overall sign is known too. If not, all the charges may be reversed.
+        psi_trap: the complex field at release, before a flight, if that is known: (y, x).
+        trap_axes_um: its axes (x, y), from the image's first pixel.
+        predicted: the image that this answer predicts, background included, if the method forms
+            one. It has the image's shape, with NaN outside the region that was fitted.
     """
 
     image: np.ndarray
@@ -60,6 +66,10 @@ class Reconstruction:
     details: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     shot: dict[str, Any] = field(default_factory=dict)
+    absolute: bool = False
+    psi_trap: np.ndarray | None = None
+    trap_axes_um: tuple[np.ndarray, np.ndarray] | None = None
+    predicted: np.ndarray | None = None
 
     @classmethod
     def undetermined(cls, image: np.ndarray, reason: str, method: str, pixel_x0: float) -> Self:

@@ -20,10 +20,11 @@ METHOD = "The method"
 class ReconstructionConfig(Setup):
     """The keywords of `bec_ray.reconstruct`: a lab's trap and optics, and the method."""
 
-    method: Literal["auto", "wave", "flow", "networks"] = option(
+    method: Literal["auto", "wave", "flow", "flight", "networks"] = option(
         "auto",
         "Method: wave fits a thermal gas's whole field, networks predicts it, flow finds a cold "
-        "condensate's cores and their charges, and auto chooses by the evidence.",
+        "condensate's cores and their charges, flight fits the field that a cold one had at "
+        "release, and auto chooses by the evidence.",
         group=METHOD,
     )
     model: str | None = option(
@@ -54,6 +55,11 @@ class ReconstructionConfig(Setup):
             experiment.has_scale and experiment.trap.round
         ):
             raise InputError(f"`method` {self.method} needs trap_hz, of a round harmonic trap.")
+        if self.method == "flight":
+            if not (self.tof_ms and self.axial_hz):
+                raise InputError("`method` flight needs tof_ms above 0, and axial_hz.")
+            if experiment.optics.pixel_um is None:
+                raise InputError("`method` flight needs pixel_um, or trap_hz with pixel_x0.")
 
     @classmethod
     def for_lab(cls, lab: Lab, **settings: Any) -> Self:

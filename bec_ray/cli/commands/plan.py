@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 _COLUMNS = "signal  recall  precision  colouring  fidelity  recovered"
 _KEYS = (
     PlanConfig.options("", OPTICS)
-    | PlanConfig.options("axial_hz", "atoms", "numerical_aperture", group="")
+    | PlanConfig.options("axial_hz", "atoms", "numerical_aperture", group="", unset="")
     | PlanConfig.options(
         "species",
         "scattering_length_a0",
