@@ -58,15 +58,11 @@ def photograph(
     pupil = (k2 < (random.uniform(*camera.aperture) * _WAVENUMBER) ** 2) * np.exp(
         -1j * random.uniform(-1, 1) * camera.defocus_um * k2 / (2 * _WAVENUMBER)
     )
-    across, down = (
-        np.sinc(k * pixel / (2 * np.pi)) * np.exp(1j * np.outer(centres - axis[0], k))
-        for centres in pixels
-    )
     photons = random.uniform(*camera.photons) * pixel**2
 
     def frame(light: np.ndarray) -> np.ndarray:
         intensity = abs(fft.ifft2(fft.fft2(light) * pupil)) ** 2
-        seen = (down @ fft.fft2(intensity, norm="forward") @ across.T).real.clip(1e-4)
+        seen = _binned(intensity, axis, pixels).clip(1e-4)
         if not photons:
             return seen
         return np.maximum(random.poisson(seen * photons) + random.normal(0, 3, seen.shape), 1)
@@ -76,6 +72,61 @@ def photograph(
     if random.random() < camera.eight_bit:
         image = np.rint(255 * np.clip(image / np.quantile(image, random.uniform(0.95, 1)), 0, 1))
     return image.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class IdealCamera:
+    """It blurs the counted density itself, as a detuned or saturating probe nearly does.
+
+    `atoms` are imaged per µm² at a density of 1, and `noise` is white, per pixel. A `lens` acts on
+    the light instead, with the aperture 0.21 λ/`blur_um`. `defocus_um` takes either sign, at a
+    tenth of a linewidth's detuning. `fringes` is as for `Camera`.
+    """
+
+    atoms: float
+    blur_um: float
+    noise: float
+    lens: bool = False
+    defocus_um: float = 0
+    fringes: Range = (0, 0)
+
+    def __call__(
+        self,
+        density: np.ndarray,
+        axis: np.ndarray,
+        pixels: tuple[np.ndarray, np.ndarray],
+        random: np.random.Generator,
+    ) -> np.ndarray:
+        """As `photograph`: a density of 1 has an optical density of 0.5 to 1.5."""
+        step = axis[1] - axis[0]
+        if self.lens:
+            aperture = 0.21 * 2 * np.pi / _WAVENUMBER / self.blur_um
+            optics = Camera((aperture, aperture), self.defocus_um, self.atoms, fringes=self.fringes)
+            image = photograph(density, axis, pixels, optics, random)
+            gain = image.sum() / _binned(density, axis, pixels).sum()
+        else:
+            counts = random.poisson(density * self.atoms * step**2) / (self.atoms * step**2)
+            k = 2 * np.pi * fft.fftfreq(len(axis), step)
+            k2, gain = k**2 + k[:, None] ** 2, random.uniform(0.5, 1.5)
+            delay = random.choice([-1, 1]) * self.defocus_um * k2 / (2 * _WAVENUMBER)
+            transfer = np.exp(-k2 * self.blur_um**2 / 2) * (np.cos(delay) + 0.2 * np.sin(delay))
+            plane, probe = axis + 1j * axis[:, None], Camera((1, 1), fringes=self.fringes)
+            first, second = abs(_probes(plane, probe, random)) ** 2
+            seen = gain * fft.ifft2(fft.fft2(counts) * transfer).real + np.log(second / first)
+            image = _binned(seen, axis, pixels)
+        return (image + random.normal(0, gain * self.noise, image.shape)).astype(np.float32)
+
+
+def _binned(
+    values: np.ndarray, axis: np.ndarray, pixels: tuple[np.ndarray, np.ndarray]
+) -> np.ndarray:
+    """The mean over each pixel."""
+    k, pixel = 2 * np.pi * fft.fftfreq(len(axis), axis[1] - axis[0]), pixels[0][1] - pixels[0][0]
+    across, down = (
+        np.sinc(k * pixel / (2 * np.pi)) * np.exp(1j * np.outer(centres - axis[0], k))
+        for centres in pixels
+    )
+    return (down @ fft.fft2(values, norm="forward") @ across.T).real
 
 
 def _probes(plane: np.ndarray, camera: Camera, random: np.random.Generator) -> np.ndarray:

@@ -11,8 +11,8 @@ POINTS, STEP_UM = 160, 0.4
 AXIS = (np.arange(POINTS) - POINTS // 2) * STEP_UM
 PLANE = AXIS + 1j * AXIS[:, None]
 FLIGHT_MS = 3
-_MS = 0.7307  # ħ/m in µm² per ms
-_DT = 0.03  # the split step is unstable from 0.05
+MS = 0.7307  # ħ/m in µm² per ms
+DT = 0.03  # the split step is unstable from 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ def potential(shape: str, random: np.random.Generator) -> np.ndarray:
     elif shape == "obstacle":
         beyond = np.maximum(beyond, random.uniform(3, 5) - abs(z - random.uniform(0, 8)))
     # The light that makes a box leaves its floor uneven.
-    floor = random.uniform(0, 0.05) * _speckle(random, 3)
+    floor = random.uniform(0, 0.05) * speckle(random, 3)
     return 2 * (1 + np.tanh(beyond / softness - 0.5)) + floor
 
 
@@ -51,7 +51,7 @@ def condensate(shape: str, count: int, random: np.random.Generator) -> dict[int,
     """
     mu = random.uniform(0.5, 0.8) ** -2
     trap = mu * potential(shape, random)
-    ground = _evolve(np.sqrt(np.maximum(mu - trap, 0)), trap, [1] * 30, -1j * _DT)
+    ground = evolve(np.sqrt(np.maximum(mu - trap, 0)), trap, [1] * 30, -1j * DT)
 
     turn = np.ones_like(PLANE)
     positive = random.choice([0.5, 0.5, 0.8, 1])
@@ -59,30 +59,31 @@ def condensate(shape: str, count: int, random: np.random.Generator) -> dict[int,
         turn *= np.exp(1j * np.angle(PLANE - place) * (1 if random.random() < positive else -1))
     psi = ground
     for _ in range(8):
-        psi = _evolve(abs(psi) * turn, trap, [1] * 4, -1j * _DT)
-    psi = psi * np.exp(1j * random.uniform(0, 0.15) * _speckle(random, random.uniform(1, 3)))
-    steps = round(random.uniform(3, 8) * _MS / _DT)
-    psi = _evolve(psi, trap, [1] * steps, _DT, random.choice([0, 0.005, 0.02]))
+        psi = evolve(abs(psi) * turn, trap, [1] * 4, -1j * DT)
+    psi = psi * np.exp(1j * random.uniform(0, 0.15) * speckle(random, random.uniform(1, 3)))
+    steps = round(random.uniform(3, 8) * MS / DT)
+    psi = evolve(psi, trap, [1] * steps, DT, random.choice([0, 0.005, 0.02]))
 
-    steps = round(FLIGHT_MS * _MS / _DT)
+    steps = round(FLIGHT_MS * MS / DT)
     times_ms = (np.arange(steps) + 0.5) * FLIGHT_MS / steps
     fading = 1 / np.hypot(1, 2 * np.pi * random.uniform(0.15, 0.8) * times_ms)
-    flown, spread = (_evolve(start, 0, fading, FLIGHT_MS * _MS / steps) for start in (psi, ground))
+    flown, spread = (evolve(start, 0, fading, FLIGHT_MS * MS / steps) for start in (psi, ground))
     return {0: Field(psi, abs(ground) ** 2), FLIGHT_MS: Field(flown, abs(spread) ** 2)}
 
 
-def _evolve(
+def evolve(
     psi: np.ndarray,
     trap: np.ndarray | float,
     couplings: np.ndarray | list[int],
-    dt: complex,
+    dt: complex | np.ndarray,
     damping: float = 0,
 ) -> np.ndarray:
-    wave = ScalarWavefunction(Grid((POINTS, POINTS), (STEP_UM, STEP_UM)))
+    """One step of PyGPE for each coupling, on a grid of `STEP_UM`. Each may have its own `dt`."""
+    wave = ScalarWavefunction(Grid(psi.shape, (STEP_UM, STEP_UM)))
     wave.set_wavefunction(psi.astype(complex))
     wave.fft()
-    for coupling in couplings:
-        step_wavefunction(wave, {"g": coupling, "trap": trap, "dt": dt, "gamma": damping})
+    for coupling, step in np.broadcast(couplings, dt):
+        step_wavefunction(wave, {"g": coupling, "trap": trap, "dt": step, "gamma": damping})
     wave.ifft()
     return wave.component
 
@@ -96,6 +97,6 @@ def _places(inside: np.ndarray, count: int, random: np.random.Generator) -> list
     return places
 
 
-def _speckle(random: np.random.Generator, width_um: float) -> np.ndarray:
-    values = gaussian_filter(random.normal(size=PLANE.shape), width_um / STEP_UM, mode="wrap")
+def speckle(random: np.random.Generator, width_um: float, points: int = POINTS) -> np.ndarray:
+    values = gaussian_filter(random.normal(size=(points, points)), width_um / STEP_UM, mode="wrap")
     return values / values.std()

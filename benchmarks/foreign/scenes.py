@@ -13,7 +13,7 @@ from scipy.ndimage import distance_transform_edt, gaussian_filter, map_coordinat
 from scipy.signal import resample
 
 from foreign.camera import CAMERAS, photograph
-from foreign.scoring import MARGIN_UM, REQUIRED_SHARE, TRUE_SHARE, Scene, typical_density
+from foreign.scoring import MARGIN_UM, REQUIRED_SHARE, TRUE_SHARE, Scene, typical_density, windings
 
 SEEDS = {"validation": 7101, "test": 7404}
 SHAPES = ("disk", "ring", "harmonic", "square", "obstacle")
@@ -100,8 +100,7 @@ def _pixels(pixel: float, random: np.random.Generator, *, cut: bool) -> list[np.
 def _truth(psi: np.ndarray, envelope: np.ndarray, axis: np.ndarray) -> list[np.ndarray]:
     """The true vortices' places in µm, their charges, and whether each is well inside the cloud."""
     step = axis[1] - axis[0]
-    loop = [psi[:-1, :-1], psi[:-1, 1:], psi[1:, 1:], psi[1:, :-1]]
-    turns = np.rint(sum(np.angle(loop[i] * loop[i - 1].conj()) for i in range(4)) / (2 * np.pi))
+    turns = windings(psi)
     envelope = gaussian_filter(envelope, 0.5 / step)
     row, column = np.nonzero(turns * (envelope[1:, 1:] > TRUE_SHARE))
     depth = distance_transform_edt(envelope > REQUIRED_SHARE) * step

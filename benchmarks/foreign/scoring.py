@@ -22,6 +22,21 @@ def typical_density(density: np.ndarray) -> float:
     return float((density**2).sum() / density.sum())
 
 
+def windings(psi: np.ndarray) -> np.ndarray:
+    """The turns of the phase round each cell: +1 where it rises from +x, the column, towards +y."""
+    loop = [psi[:-1, :-1], psi[:-1, 1:], psi[1:, 1:], psi[1:, :-1]]
+    return np.rint(sum(np.angle(loop[i] * loop[i - 1].conj()) for i in range(4)) / (2 * np.pi))
+
+
+def pair(found: np.ndarray, true: np.ndarray, reach: float) -> np.ndarray:
+    """For each complex place found, the index of its own true one within `reach`, or −1."""
+    distance = abs(found[:, None] - true)
+    rows, columns = linear_sum_assignment(np.where(distance <= reach, distance, 1e6))
+    partners = np.full(len(found), -1)
+    partners[rows] = np.where(distance[rows, columns] <= reach, columns, -1)
+    return partners
+
+
 @dataclass(frozen=True, eq=False)
 class Scene:
     """`image` is [row, column], and `places` are column + i row, with a pixel's centre whole."""
@@ -41,11 +56,7 @@ class Scene:
 
     def partners(self, found: np.ndarray) -> np.ndarray:
         """For each complex place, the index of its true vortex, or −1."""
-        distance = abs(found[:, None] - self.places) * self.pixel_um
-        rows, columns = linear_sum_assignment(np.where(distance <= self.match_um, distance, 1e6))
-        partners = np.full(len(found), -1)
-        partners[rows] = np.where(distance[rows, columns] <= self.match_um, columns, -1)
-        return partners
+        return pair(found, self.places, self.match_um / self.pixel_um)
 
     def count(self, found: np.ndarray) -> np.ndarray:
         """The numbers found rightly, missed and false; then found and missed of those apart."""
