@@ -1,12 +1,17 @@
 """Tables that commands print."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from bec_ray.core.vortices import places_of
 from bec_ray.pgpe import SimulationConfig, summarise
 from bec_ray.pgpe.snapshots import read_ensemble
 from bec_ray.phase.result import CHARGE_NOTE, Reconstruction
 from bec_ray.scenes.scores import fidelity
 from bec_ray.scenes.thermal import ThermalScene
+
+if TYPE_CHECKING:
+    from bec_ray.scenes.cold_box import ColdBoxScene
 
 _ENSEMBLE_ROWS = 500  # enough for two figures of each observable
 
@@ -41,3 +46,19 @@ def print_scores(scenes: list[ThermalScene], results: list[Reconstruction]) -> N
             f"{counts.colouring:10.3f}"
         )
     print(CHARGE_NOTE)
+
+
+def print_flight_scores(scene: ColdBoxScene, result: Reconstruction) -> None:
+    """A result against the truth at release. No overall sign is forgiven."""
+    found = scene.at_release(result.vortices)
+    counts, charges = scene.count(found), found["charge"].to_numpy()
+    hits = (charges * scene.true_charges(found))[scene.inside(places_of(found))]
+    psi, axes, estimate = result.psi_trap, result.trap_axes_um, result.details.get("fidelity")
+    field = "no field" if psi is None or axes is None else f"{scene.fidelity(psi, *axes):.3f}"
+    right = f"{(hits > 0).sum()} of {(hits != 0).sum()}"
+    print("verdict       fidelity  its estimate  vortices  recall  precision  right charges")
+    print(
+        f"{result.verdict:12} {field:>9} {'-' if estimate is None else f'{estimate:.2f}':>13} "
+        f"{counts.true:9} {counts.recall:7.3f} {counts.precision:10.3f} {right:>14}"
+    )
+    print(result.charge_note if charges.any() else result.reason)

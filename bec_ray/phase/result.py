@@ -19,8 +19,12 @@ if TYPE_CHECKING:
 
 Verdict = Literal["certified", "estimated", "undetermined"]
 CHARGE_NOTE = "Charges are relative within a shot: all may be reversed together."
+ABSOLUTE_NOTE = "Charges are absolute: +1 is a phase that rises from +x toward +y."
 _KIND = "reconstruction"
 _ARRAYS = ("image", "psi", "phase_gradient")
+_TRAP_AXES = ("trap_x_um", "trap_y_um")
+ARRAYS = (*_ARRAYS, "predicted", "psi_trap", "trap_axes_um")  # the attributes that may be large
+_IF_KNOWN = ("predicted", "psi_trap", *_TRAP_AXES)
 _IN_HEADER = ("method", "pixel_x0", "pixel_um", "centre", "details", "settings", "shot")
 
 
@@ -78,6 +82,11 @@ class Reconstruction:
         gradient = np.full((2, *image.shape), np.nan)
         return cls(image, psi, gradient, vortex_table(), "undetermined", reason, method, pixel_x0)
 
+    @property
+    def charge_note(self) -> str:
+        """What the sign of a charge means here."""
+        return ABSOLUTE_NOTE if self.absolute else CHARGE_NOTE
+
     def __repr__(self) -> str:
         return f"<Reconstruction: {self.verdict}, {len(self.vortices)} vortices. {self.reason}>"
 
@@ -85,7 +94,10 @@ class Reconstruction:
         return self.png()
 
     def plot(self, title: str | None = None) -> Figure:
-        """The image with its vortices marked, and the phase and the current if they are known."""
+        """The image with its vortices marked, and the phase and the current if they are known.
+
+        A fit of a flight shows the predicted image, the difference and the field at release.
+        """
         from bec_ray.plots.reconstruction import plot_reconstruction
 
         return plot_reconstruction(self, title)
@@ -99,24 +111,30 @@ class Reconstruction:
     def save(self, path: Target, *, overwrite: bool = False) -> None:
         """Write an .npz file, with `vortices` as a structured array. `load` reads it back."""
         names = self.vortices.column_names
-        contents: dict[str, Any] = {name: getattr(self, name) for name in _ARRAYS} | {
+        values = vars(self) | dict(zip(_TRAP_AXES, self.trap_axes_um or (None, None), strict=True))
+        contents: dict[str, Any] = {name: values[name] for name in (*_ARRAYS, *_IF_KNOWN)} | {
             "vortices": np.rec.fromarrays(
                 [self.vortices[n].to_numpy() for n in names], names=names
             ),
             "verdict": self.verdict,
             "reason": self.reason,
             "header": make_header(
-                _KIND, note=CHARGE_NOTE, **{name: getattr(self, name) for name in _IN_HEADER}
+                _KIND,
+                note=self.charge_note,
+                absolute=bool(self.absolute),
+                **{name: values[name] for name in _IN_HEADER},
             ),
         }
         # Only a large frame around a small cloud repays the time to compress it.
         padded = not (abs(self.psi[0, 0]) > 0 and abs(self.psi[-1, -1]) > 0)
-        deflated = set(_ARRAYS[1:] if padded else ())
+        deflated = {*_ARRAYS[1:], "predicted"} if padded else set()
         with np.errstate(over="ignore"):
             if padded and np.array_equal(single := self.image.astype("f4"), self.image, True):
                 contents["image"], deflated = single, {*deflated, "image"}  # it holds counts
         with staged_file(path, overwrite=overwrite) as file, zipfile.ZipFile(file, "w") as archive:
             for name, value in contents.items():
+                if value is None:
+                    continue
                 archive.compression = (
                     zipfile.ZIP_DEFLATED if name in deflated else zipfile.ZIP_STORED
                 )
@@ -126,27 +144,31 @@ class Reconstruction:
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        values = _read(path, _ARRAYS)
+        values = _read(path, _ARRAYS, _IF_KNOWN)
+        if axes := tuple(values.pop(name) for name in _TRAP_AXES if name in values):
+            values["trap_axes_um"] = axes
         return cls(**values | {"image": values["image"].astype(float, copy=False)})
 
     @staticmethod
     def peek(path: str | Path) -> dict[str, Any]:
         """A stored result's attributes by name, without its image-sized arrays."""
-        return _read(path, ())
+        return _read(path, (), ())
 
 
-def _read(path: str | Path, arrays: tuple[str, ...]) -> dict[str, Any]:
+def _read(path: str | Path, arrays: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, Any]:
     with opening(path):
         file = Path(path).open("rb")  # noqa: SIM115
     try:
         with file, np.lib.npyio.NpzFile(file) as stored:
             header, vortices = str(stored["header"]), stored["vortices"]
             values: dict[str, Any] = {name: stored[name] for name in arrays}
+            values |= {name: stored[name] for name in optional if name in stored}
             values |= {name: str(stored[name]) for name in ("verdict", "reason")}
     except zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError:
         raise InputError(f"{path} is not a reconstruction, or is a damaged one.") from None
     found = parse_header(header, path, _KIND)
     values |= {name: found[name] for name in _IN_HEADER}
+    values["absolute"] = found.get("absolute", False)  # which 0.1.0 did not store
     values["centre"] = values["centre"] and tuple(values["centre"])
     values["vortices"] = pa.table({n: vortices[n].copy() for n in vortices.dtype.names or ()})
     return values

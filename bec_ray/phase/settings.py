@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from bec_ray.core.errors import InputError
-from bec_ray.core.experiment import RAW, SIMULATING
+from bec_ray.core.experiment import INTERACTION, RAW, SIMULATING
 from bec_ray.core.options import option
 from bec_ray.imaging.lab import Lab, Setup
 
@@ -69,7 +69,8 @@ class ReconstructionConfig(Setup):
 
     def repeats(self, settings: Mapping[str, Any]) -> bool:
         """Whether a result's stored `settings` are these, in all that a method depends on."""
-        earlier, used = self.from_dict(settings), self.options(without=(RAW, SIMULATING))
+        unused = (RAW, SIMULATING) if self.tof_ms else (RAW, SIMULATING, INTERACTION)
+        earlier, used = self.from_dict(settings), self.options(without=unused)
         return all(getattr(earlier, name) == getattr(self, name) for name in used)
 
     def camera(self) -> Camera:

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bec_ray.core.errors import InputError
 from bec_ray.core.staging import refuse_existing, staged_together
@@ -16,7 +17,7 @@ from bec_ray.core.tables import columns_of, printable, write_csv
 from bec_ray.core.vortices import vortex_table
 from bec_ray.files.folders import natural_order
 from bec_ray.files.record import Known, Record
-from bec_ray.phase.result import Reconstruction, Verdict
+from bec_ray.phase.result import ABSOLUTE_NOTE, CHARGE_NOTE, Reconstruction, Verdict
 
 _SHOTS, _VORTICES, _RECORD = "shots.csv", "vortices.csv", ".batch.json"
 _COLUMNS = (
@@ -29,6 +30,8 @@ _COLUMNS = (
     "unit",
     "masked_pixels",
     "folder",
+    "absolute",
+    "fidelity",
 )
 SIMULATED = "simulated"  # the unit of a dataset's row, and the role of its file
 _FIRST_COLUMNS = b'"result","file",'
@@ -44,14 +47,21 @@ class Entry:
     reason: str
     vortices: pa.Table
     shot: dict[str, Any]
+    absolute: bool
+    fidelity: float | None  # the method's own estimate
 
     @classmethod
     def of(cls, attributes: Mapping[str, Any]) -> Self:
-        return cls(*(attributes[field.name] for field in fields(cls)))
+        names = "verdict", "method", "reason", "vortices", "shot"
+        absolute, fidelity = bool(attributes["absolute"]), attributes["details"].get("fidelity")
+        known = fidelity is not None and np.isfinite(fidelity)
+        own = {name: attributes[name] for name in names}
+        return cls(**own, absolute=absolute, fidelity=float(fidelity) if known else None)
 
     def describe(self) -> str:
         """The verdict, and what a person should know of how the file was read."""
         count = "" if self.verdict == "undetermined" else f", {len(self.vortices)} vortices"
+        count += " with absolute charges" * (self.absolute and len(self.vortices) > 0)
         masked = ", ".join(f"{n:,} {cause}" for cause, n in self.shot["masked"].items())
         unit = "" if self.shot["unit"] == SIMULATED else f"Input: {self.shot['unit']}."
         parts = f"{self.verdict}{count}. {self.reason}", unit, masked and f"Masked: {masked}."
@@ -108,8 +118,10 @@ class Summary:
         counts = np.array([len(result.vortices) for result in results.values()], int)
         owner = np.repeat(np.arange(len(known)), counts)
         columns = {name: shots[name].take(owner) for name in ("result", "file")}
-        columns |= dict(zip(vortices.column_names, vortices.columns, strict=True))
-        columns["charge_relative"] = pa.repeat("within this shot", len(owner))
+        for name in vortices.column_names:  # an empty cell, where a spreadsheet would show "nan"
+            columns[name] = pc.if_else(pc.is_nan(vortices[name]), None, vortices[name])
+        relative = ["no" if r.absolute else "within this shot" for r in results.values()]
+        columns["charge_relative"] = pa.array(relative, pa.string()).take(owner)
         columns |= {name: column.take(owner) for name, column in variables.items()}
         self.record.save()
         with staged_together(self._out) as drafts:
@@ -133,11 +145,28 @@ class Summary:
                 self._entries[name] = None
 
 
+def charge_note(shots: pa.Table) -> str:
+    """What the signs mean in those lines of shots.csv that have vortices; or empty, for none."""
+    lines = shots.select(["vortices", "absolute"]).to_pylist()
+    absolute = [line["absolute"] for line in lines if line["vortices"]]
+    if not any(absolute):
+        return CHARGE_NOTE * bool(absolute)
+    if all(absolute):
+        return ABSOLUTE_NOTE
+    return (
+        f"Charges are absolute in {sum(absolute)} of the {len(absolute)} shots with vortices: see "
+        f"{_SHOTS}. In each of the others, all may be reversed together."
+    )
+
+
 def _line(known: Known, result: Entry) -> dict[str, Any]:
     # Names keep their extensions, or a spreadsheet would make 0012 a number and 1-4 a date.
     return _place(known.file) | {
         "result": printable(f"{known.name}.npz"),
-        **{key: getattr(result, key) for key in ("verdict", "method", "reason")},
+        **{
+            key: getattr(result, key)
+            for key in ("verdict", "method", "reason", "absolute", "fidelity")
+        },
         "vortices": None if result.verdict == "undetermined" else len(result.vortices),
         "unit": result.shot.get("unit"),
         "masked_pixels": sum(result.shot.get("masked", {}).values()),

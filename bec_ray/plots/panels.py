@@ -1,66 +1,45 @@
-"""The panels of a reconstruction: its image with the vortices, its phase, and its current."""
-
-from typing import Any, NamedTuple
+"""The panels of a reconstruction: its image, phase and current, and its field at release."""
 
 import numpy as np
+import pyarrow as pa
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.lines import Line2D
+from matplotlib.colors import ListedColormap
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bec_ray.imaging.pixels import block_means
 from bec_ray.pgpe.basis import pixel_axes
 from bec_ray.phase.result import Reconstruction
-from bec_ray.plots.style import SKY, VERMILION, YELLOW
+from bec_ray.plots.plane import Pair, Plane, covered
 
 DENSITY_COLOURS = colormaps["gray"].with_extremes(bad="#5a4468")
 PHASE_COLOURS = colormaps["twilight"]
-# A charge shows as a sign beside its ring, as well as in colour.
-_CHARGES = {1: ("+", VERMILION, "+1"), -1: ("_", SKY, "−1"), 0: ("o", YELLOW, "sign unknown")}
-_DOUBTFUL, _MOST_LABELS = 0.9, 30  # a lower probability is also written, for so many vortices
+DIFFERENCE_COLOURS = colormaps["RdBu_r"].with_extremes(bad="0.6")
+# Hues of nearly one lightness, which leaves the brightness free to show the density.
+_TURNS = np.linspace(-np.pi, np.pi, 256)[:, None]
+HUES = ListedColormap(0.7 + np.cos(_TURNS + np.array([0, 2.7, -1.6])) * [0.3, 0.15, 0.3])
 _ARROWS = 30  # along each axis
-_MOST_PIXELS = 700  # drawn along each axis, which is as many as the largest panel shows
 
 
-class Frame(NamedTuple):
-    """A panel's axes. Their limits are round, so that the shots of one run share them."""
-
-    unit: str
-    x: tuple[float, float]
-    y: tuple[float, float]
-
-    def apply(self, axes: Axes, title: str) -> None:
-        axes.set(xlim=self.x, ylim=self.y, aspect="equal", xlabel=f"x ({self.unit})")
-        axes.set_title(title, y=1.0)
-        axes.locator_params(nbins=5)
-
-
-class View:
+class View(Plane):
     """The part of the image that holds the cloud and every vortex.
 
     Lengths count from the first pixel, as `x_um` and `y_um` do, or from another pixel `origin`.
     """
 
     def __init__(self, result: Reconstruction, origin: tuple[float, float] | None = (0, 0)) -> None:
-        self._result, self._pixel = result, result.pixel_um or result.pixel_x0
-        x, y = pixel_axes(result.image.shape, self._pixel, origin)
+        self._result, pixel = result, result.pixel_um or result.pixel_x0
+        x, y = pixel_axes(result.image.shape, pixel, origin)
         across, down = (result.vortices[name].to_numpy() for name in "xy")
-        self._vortices = complex(x[0], y[0]) + self._pixel * (across + 1j * down)
+        places = complex(x[0], y[0]) + pixel * (across + 1j * down)
         self.has_field = bool(np.isfinite(result.psi).any())
-        if self.has_field:
-            amplitude = np.nan_to_num(abs(result.psi))
-            bright = amplitude >= 0.07 * amplitude.max()
-            cloud_x, cloud_y = x[bright.any(axis=0)], y[bright.any(axis=1)]
-        else:
-            cloud_x, cloud_y = (a[span] for a, span in zip((x, y), _cloud(result), strict=True))
-        along_x, columns = _round_span(x, np.append(cloud_x, self._vortices.real), self._pixel)
-        along_y, rows = _round_span(y, np.append(cloud_y, self._vortices.imag), self._pixel)
-        self.frame = Frame("µm" if result.pixel_um else "oscillator lengths", along_x, along_y)
-        stride = 1 + max(np.ptp(rows), np.ptp(columns)) // _MOST_PIXELS
-        self._window = np.s_[rows[0] : rows[-1] + 1 : stride, columns[0] : columns[-1] + 1 : stride]
-        self._x, self._y = x[self._window[1]], y[self._window[0]]
-        self._step = stride * self._pixel
+        if self.has_field and result.predicted is None:
+            cloud = covered((x, y), result.psi)
+        else:  # after a flight, the field has a faint halo that fills the frame
+            columns, rows = _cloud(result)
+            cloud = x[columns], y[rows]
+        unit = "µm" if result.pixel_um else "oscillator lengths"
+        super().__init__((x, y), pixel, unit, cloud, result.vortices, places)
         self._amplitude = np.nan_to_num(abs(result.psi[self._window]))
 
     def draw_density(self, axes: Axes) -> tuple[float, float]:
@@ -70,6 +49,17 @@ class View:
         high = high if high > low else low + max(abs(low), 1)
         self._show(axes, DENSITY_COLOURS((image - low) / (high - low), bytes=True))
         return float(low), float(high)
+
+    def draw_predicted(self, axes: Axes, predicted: np.ndarray, low: float, high: float) -> None:
+        image = np.ma.masked_invalid(predicted[self._window])
+        self._show(axes, DENSITY_COLOURS((image - low) / (high - low), bytes=True))
+
+    def draw_difference(self, axes: Axes, predicted: np.ndarray) -> tuple[float, float]:
+        """Returns the values at the ends of the colour scale."""
+        left = np.ma.masked_invalid(self._result.image[self._window] - predicted[self._window])
+        reach = float(left.count() and np.percentile(abs(left.compressed()), 99.9)) or 1.0
+        self._show(axes, DIFFERENCE_COLOURS(0.5 + left / (2 * reach), bytes=True))
+        return -reach, reach
 
     def draw_phase(self, axes: Axes) -> None:
         turns = np.angle(self._result.psi[self._window]) / (2 * np.pi)
@@ -97,61 +87,24 @@ class View:
                 pivot="mid",
             )
 
-    def draw_vortices(self, axes: Axes, *, ringed: bool = True) -> list[Line2D]:
-        """A ring around each core, closed as far as the vortex is probable, and its sign beside it.
 
-        If they are not `ringed`, the sign stands on the core. Returns the marks of a legend.
-        """
-        z, radius = self._vortices, ringed * self._ring_radius()
-        charges, key = self._result.vortices["charge"].to_numpy(), []
-        turns = np.nan_to_num(self.probability, nan=1)[:, None] * np.linspace(0, 1, 25)
-        rings = z[:, None] + 1j * radius * np.exp(-2j * np.pi * turns)
-        for charge, (marker, colour, name) in _CHARGES.items():
-            if not (these := charges == charge).any():
-                continue
-            if ringed:
-                lines = list(np.stack([rings[these].real, rings[these].imag], axis=-1))
-                # A dark rim keeps a ring in sight on a bright cloud.
-                for ink, width in (("#00000080", 2.8), (colour, 1.4)):
-                    axes.add_collection(LineCollection(lines, colors=ink, lw=width), autolim=False)
-            style: dict[str, Any] = {"marker": marker, "c": colour, "ls": "", "mfc": "none"}
-            if charge or not ringed:
-                beside = z[these] + 1.15 * radius * (1 + 1j)
-                axes.plot(beside.real, beside.imag, ms=6, mew=1.6, **style)
-            key.append(Line2D([], [], label=f"{name} ({these.sum()})", ms=8, mew=1.6, **style))
-        return key
+class ReleaseView(Plane):
+    """The field at release, with those vortices whose places in it are known."""
 
-    def write_probabilities(self, axes: Axes) -> None:
-        """Each on the side of its ring that is furthest from other cores and labels."""
-        chance, taken = self.probability, list(self._vortices)
-        span = max(np.ptp(self.frame.x), np.ptp(self.frame.y))
-        sides = (self._ring_radius() + span / 45) * np.exp(-0.25j * np.pi * np.arange(8))
-        box = {"facecolor": "black", "alpha": 0.55, "linewidth": 0, "pad": 0.6}
-        for index in np.argsort(chance)[: min((chance < _DOUBTFUL).sum(), _MOST_LABELS)]:
-            room = abs(taken[index] + sides[:, None] - np.delete(taken, index))
-            taken.append(at := taken[index] + sides[room.min(axis=1, initial=span).argmax()])
-            text = f"{chance[index]:.2f}"
-            axes.text(at.real, at.imag, text, c="white", size=8, ha="center", va="center", bbox=box)
+    def __init__(self, psi: np.ndarray, axes_um: Pair, vortices: pa.Table) -> None:
+        places = vortices["x_trap_um"].to_numpy() + 1j * vortices["y_trap_um"].to_numpy()
+        known, step = np.isfinite(places), float(axes_um[0][1] - axes_um[0][0])
+        cloud = covered(axes_um, psi)
+        super().__init__(axes_um, step, "µm", cloud, vortices.filter(known), places[known])
+        self._psi = np.nan_to_num(psi[self._window])
 
-    @property
-    def probability(self) -> np.ndarray:
-        """Of each vortex, and NaN if the result has none."""
-        vortices = self._result.vortices
-        if "probability" not in vortices.column_names:
-            return np.full(len(vortices), np.nan)
-        return np.asarray(vortices["probability"].to_numpy())
-
-    def _ring_radius(self) -> float:
-        """Wide enough to leave a core in sight, while most rings stay clear of their neighbours."""
-        span, z = max(np.ptp(self.frame.x), np.ptp(self.frame.y)), self._vortices
-        apart = np.sort(abs(z[:200, None] - z), axis=1)
-        spacing = np.median(apart[:, 1]) if len(z) > 1 else np.inf
-        return float(np.clip(0.42 * spacing, span / 110, span / 30))
-
-    def _show(self, axes: Axes, colours: np.ndarray) -> None:
-        half = self._step / 2
-        extent = self._x[0] - half, self._x[-1] + half, self._y[0] - half, self._y[-1] + half
-        axes.imshow(colours, origin="lower", extent=extent, interpolation="nearest")
+    def draw_field(self, axes: Axes) -> None:
+        """The density as brightness, and the phase as hue."""
+        density = abs(self._psi) ** 2
+        colours = HUES(np.angle(self._psi) / (2 * np.pi) + 0.5)[..., :3]
+        self._show(
+            axes, colours * (density / (np.percentile(density, 99) or 1)).clip(0, 1)[..., None]
+        )
 
 
 def _cloud(result: Reconstruction) -> tuple[slice, slice]:
@@ -173,15 +126,3 @@ def _cloud(result: Reconstruction) -> tuple[slice, slice]:
         return slice(start + int(max(low - spare, 0)), start + int(min(high + spare, length)))
 
     return span(0, left, width), span(1, top, height)
-
-
-def _round_span(
-    places: np.ndarray, shown: np.ndarray, pixel: float
-) -> tuple[tuple[float, float], np.ndarray]:
-    """Round limits about the `shown` places of one axis, and the pixels that lie between them."""
-    low, high = shown.min() - pixel / 2, shown.max() + pixel / 2
-    step = 2 ** np.round(np.log2((high - low) / 16))
-    low = max(step * np.floor(low / step), places[0] - pixel / 2)
-    high = min(step * np.ceil(high / step), places[-1] + pixel / 2)
-    inside = (places > low - pixel / 2) & (places < high + pixel / 2)
-    return (float(low), float(high)), np.flatnonzero(inside)

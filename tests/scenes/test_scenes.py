@@ -5,9 +5,12 @@ import pytest
 import torch
 from scipy.ndimage import map_coordinates
 
+from bec_ray.core.vortices import find_vortices
 from bec_ray.scenes.batch import Draw, values_at
+from bec_ray.scenes.cold_box import LAB, PIXEL_UM, ColdBoxScene
 from bec_ray.scenes.drawn import drawn_clouds
 from bec_ray.scenes.evolved import evolved_gases
+from bec_ray.scenes.scores import VortexCounts
 from bec_ray.scenes.shots import MARGIN, photographed
 from bec_ray.scenes.traps import random_traps
 
@@ -76,3 +79,16 @@ def test_a_shot_shows_its_cloud_where_the_truth_has_it():
         if envelope.any()
     ]
     assert np.median(likeness) > 0.75
+
+
+def test_the_cold_box_scores_its_own_truth_whole_and_not_its_conjugate():
+    scene = ColdBoxScene.draw(0)
+    truth = scene.scored(scene.vortices)
+    assert sorted(truth["charge"].to_pylist()) == [-1] * 6 + [1] * 6
+    assert scene.count(find_vortices(scene.psi)) == VortexCounts(12, 12, 12, 12)
+    assert scene.image.sum() * PIXEL_UM**2 == pytest.approx(LAB["atoms"], rel=0.02)
+    x = y = np.arange(10, 62, 0.4)
+    psi = scene.psi_at(x, y)
+    assert scene.fidelity(3j * psi, x, y) == pytest.approx(1, abs=0.01)
+    assert scene.fidelity(psi.conj(), x, y) < 0.3
+    assert scene.fidelity(psi[:, :64], x[:64], y) == pytest.approx(0.5, abs=0.05)

@@ -17,13 +17,17 @@ def demo(
     *,
     compute: Annotated[Given, Compute.options("address")],
 ) -> None:
-    """Simulate a thermal gas on Ray, reconstruct it from its density, and score the result."""
+    """Simulate two gases, reconstruct each from its density, and score the results.
+
+    One is thermal, in its trap, and simulated on Ray. The other is a cold box after a flight.
+    """
     from bec_ray import pgpe
     from bec_ray.cli.progress import progress_bar
-    from bec_ray.cli.reports import print_ensembles, print_scores
+    from bec_ray.cli.reports import print_ensembles, print_flight_scores, print_scores
     from bec_ray.distributed.generate import simulate
     from bec_ray.phase.reconstruct import reconstruct
     from bec_ray.plots.style import save_figure
+    from bec_ray.scenes.cold_box import LAB, ColdBoxScene
     from bec_ray.scenes.thermal import PIXEL_X0, thermal_scenes
 
     folders = (Path("out", f"demo-{n}" if n > 1 else "demo") for n in count(1))
@@ -42,4 +46,13 @@ def demo(
     print_scores(cases, results)
     results[0].save(out / "demo.npz")
     save_figure(results[0].plot("Simulated gas, E = 23"), out / "demo.png")
-    print(f"\nThe picture is {out / 'demo.png'}")
+
+    print(
+        f"\nA cold gas in a box, in one noisy image after {LAB['tof_ms']} ms of flight.", flush=True
+    )
+    box = ColdBoxScene.draw(seed)
+    flown = reconstruct(box.image, **LAB)
+    print_flight_scores(box, flown)
+    flown.save(out / "flight.npz")
+    save_figure(flown.plot("Simulated cold box after flight"), out / "flight.png")
+    print(f"\nThe pictures are {out / 'demo.png'} and {out / 'flight.png'}")

@@ -34,19 +34,18 @@ def reconstruct(
     from bec_ray.core.errors import InputError
     from bec_ray.distributed.fan_out import map_tasks
     from bec_ray.phase.batch import reconstruct_files
-    from bec_ray.phase.result import CHARGE_NOTE
-    from bec_ray.phase.summary import Entry
+    from bec_ray.phase.summary import Entry, charge_note
 
     if watch and any(compute.values()):
         raise InputError("--watch works on this machine. Remove --ray, --actors and --address.")
     mapper = partial(map_tasks, **({"ray": False} if watch else compute))
     with Printer("Reconstructing", Entry.describe, lambda entry: entry.verdict) as printer:
-        reconstruct_files(
+        shots = reconstruct_files(
             inputs, out, config, pictures=pictures, overwrite=overwrite, watch=watch,
             listener=printer, processes=mapper, **keys,
         )  # fmt: skip
     totals = printer.totals
     if totals["failed"] < totals.total():
         counts = ", ".join(f"{count} {verdict}" for verdict, count in totals.most_common())
-        say([f"Results are in {out}: {counts}. {CHARGE_NOTE}"])
+        say([f"Results are in {out}: {counts}. {charge_note(shots)}".strip()])
     raise Exit(2 if totals["failed"] else 0)

@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from bec_ray import pgpe
+from bec_ray import pgpe, phase
 from bec_ray.core.errors import InputError
 from bec_ray.distributed.serve.config import ServeConfig
 from bec_ray.distributed.serve.route import Result, Route
 from bec_ray.files.readers import count_shots, read_shot
 from bec_ray.imaging.lab import Lab, window_of
 from bec_ray.latent.saving import save_result
-from bec_ray.phase import flow
 from bec_ray.phase.reconstruct import reconstruct
-from bec_ray.phase.result import CHARGE_NOTE
+from bec_ray.phase.result import ARRAYS
 from bec_ray.phase.settings import ReconstructionConfig
 from bec_ray.sine_gordon import fit_fringes, render_fringes
 
@@ -32,8 +31,10 @@ class Reconstruct(Route):
         super().__init__(config)
         load_model(config.model)
         self.models = {"networks": weights_digest(config.model or SHIPPED)}
-        for file in sorted(Path(flow.__file__).parent.glob("*.safetensors")):
-            self.models[f"flow {file.stem}"] = weights_digest(file)
+        for file in sorted(Path(phase.__file__).parent.glob("*/*.safetensors")):
+            if (method := file.parent.name) != "networks":
+                name = method if file.stem == method else f"{method} {file.stem}"
+                self.models[name] = weights_digest(file)
         modes = pgpe.perturbed_state(energy=11, c_nl=200, e_cut=20)
         reconstruct(abs(pgpe.render(modes, (128, 128), 0.125)) ** 2, pixel_x0=0.125)
 
@@ -48,8 +49,8 @@ class Reconstruct(Route):
         # The answer names the weights and the mask, and not their places on the server.
         result.settings["model"] = settings.model and self.models["networks"]
         result.settings["mask"] = settings.mask and Path(settings.mask).name
-        small = {k: v for k, v in vars(result).items() if not isinstance(v, np.ndarray)}
-        small |= {"vortices": result.vortices.to_pylist(), "note": CHARGE_NOTE}
+        small = {k: v for k, v in vars(result).items() if k not in ARRAYS}
+        small |= {"vortices": result.vortices.to_pylist(), "note": result.charge_note}
         return Result(small, result.save, result.png)
 
 

@@ -141,7 +141,8 @@ def _with_charges(
     signs = find_signs(cores, pixel_x0, np.random.default_rng(seed))
     known = signs.known
     # A vortex adds less angular momentum the further out it is.
-    momentum = (known * signs.flow.charges) @ (1 - abs(cores.cloud.scaled(z)).clip(0, 1) ** 2) ** 2
+    shares = (1 - abs(cores.cloud.scaled(z)).clip(0, 1) ** 2) ** 2
+    momentum = (known * signs.flow.charges) @ shares
     sense = (-1 if momentum < 0 else 1) * (rotation or 1)
     result = replace(
         result, details=result.details | _balance_details(cores, signs, pixel_x0, sense)
@@ -151,6 +152,8 @@ def _with_charges(
         return _because(with_table(0 * chances, 0.5), reason)
     flow = signs.flow * sense
     result = _because(with_table(known * flow.charges, signs.confidence), _support(signs, known))
+    # A stated sense of rotation says nothing of charges that nearly cancel.
+    result = replace(result, absolute=bool(rotation and abs(momentum) > shares.sum() / 2))
     if not known.all():
         return result
     if (~maps.visible & (abs(cores.cloud.scaled(maps.frame.image_places)) < 0.9)).any():

@@ -74,6 +74,7 @@ def test_a_known_rotation_fixes_the_sign_of_everything(lattices):
     case, sense = ColdScene(state, CAMERA), int(np.sign(state.omega))
     result, reverse = fit(case, rotation=sense), fit(case, rotation=-sense)
     assert set(result.vortices["charge"].to_pylist()) == {sense}
+    assert result.absolute and not fit(case).absolute
     assert result.details["omega"] == pytest.approx(state.omega, abs=0.03)
     assert np.allclose(reverse.psi, result.psi.conj())
     down, across = np.gradient(case.psi, CAMERA.pixel_x0)
