@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
+FLIGHT_PIXEL = 0.38  # of √(ħt/m): on such pixels, every free flight is the same
 _EMPTY = 0.02  # of the envelope's peak amplitude
 
 

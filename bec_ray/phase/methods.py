@@ -1,6 +1,7 @@
 """What every method has in common, and how "auto" chooses among them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache, cached_property
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # Each is imported when it is needed, since torch and much of scipy are slow to import.
 _HOMES = {
     "wave": "bec_ray.phase.wave.fit:WaveFit",
+    "flight": "bec_ray.phase.flight.method:FlightFit",
     "flow": "bec_ray.phase.flow.fit:FlowFit",
     "networks": "bec_ray.phase.networks.method:Networks",
 }
@@ -102,6 +104,16 @@ def solve(
 
     if config.method != "auto":
         return method(config.method).result
+    missed = ""
+    if seen.experiment.flight.tof_ms and seen.experiment.trap.axial_hz:
+        if (flown := method("flight").result).verdict != "undetermined":
+            return flown
+        missed = f" No absolute charges: {flown.reason}"
+    result = _by_evidence(method)
+    return replace(result, reason=result.reason + missed)
+
+
+def _by_evidence(method: Callable[[str], Method]) -> Reconstruction:
     for evidence in Evidence:
         for each in map(method, _AUTO):
             if not each.objection and each.shows(evidence):

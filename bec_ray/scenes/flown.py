@@ -1,7 +1,4 @@
-"""Cold gases with their truth at release, and their images after flight.
-
-Images have pixels of `PIXEL` √(ħt/m), on which every free flight is the same.
-"""
+"""Cold gases with their truth at release, and their images after flight, on `FLIGHT_PIXEL`."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,7 +8,7 @@ import torch
 from torch import Tensor
 
 from bec_ray import gpe
-from bec_ray.core.flows import WallFlow
+from bec_ray.core.flows import FLIGHT_PIXEL, WallFlow
 from bec_ray.gpe.flight import exposure
 from bec_ray.imaging import artefacts
 from bec_ray.imaging.forward import ForwardModel
@@ -19,7 +16,7 @@ from bec_ray.scenes.batch import Draw, values_at
 from bec_ray.scenes.evolved import refined, zeros
 from bec_ray.scenes.traps import random_traps
 
-PIXEL, SIDE = 0.38, 64
+SIDE = 64
 THINNEST = 0.15  # of the peak density, beyond which a vortex is a notch in the edge
 HEALING = 1.1  # 1/√μ, in steps of the grid
 _MU, _GRID, _ROOM, _DT = HEALING**-2, 96, 16, 0.2
@@ -73,7 +70,7 @@ class TrappedGases:
             padding=_ROOM,
             steps=9 if slow else 5,
         ).density
-        pixel = PIXEL * time.sqrt() * (0.05 * draw.normal(1, 1)).exp()
+        pixel = FLIGHT_PIXEL * time.sqrt() * (0.05 * draw.normal(1, 1)).exp()
         # A cloud that is larger than the frame is seen off centre, so that a wall shows.
         middle = draw.uniform() * (36 - 22 * pixel).clamp(min=4) * draw.turn()
         axis = (torch.arange(SIDE, device=draw.device) - (SIDE - 1) / 2)[:, None] * pixel

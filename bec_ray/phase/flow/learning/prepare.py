@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from bec_ray.core.config import read_toml
+from bec_ray.phase.flight.task import FlightConfig, FlightTask
 from bec_ray.phase.flow.learning.core_task import CoreFinderConfig, CoreTask
 from bec_ray.phase.flow.learning.odds_task import OddsConfig, OddsTask, odds_examples
 from bec_ray.phase.flow.learning.pair_examples import pair_example, to_table, trajectory
@@ -14,7 +15,7 @@ from bec_ray.phase.flow.learning.pair_task import HELD_OUT, FlowNetworkConfig, P
 from bec_ray.training.loop import Progress
 from bec_ray.training.task import Arrays, Task
 
-type NetworkConfig = CoreFinderConfig | OddsConfig | FlowNetworkConfig
+type NetworkConfig = CoreFinderConfig | FlightConfig | OddsConfig | FlowNetworkConfig
 
 
 def load_config(path: Path) -> NetworkConfig:
@@ -22,6 +23,8 @@ def load_config(path: Path) -> NetworkConfig:
     match read_toml(path).get("network"):
         case "cores":
             return CoreFinderConfig.load(path)
+        case "flight":
+            return FlightConfig.load(path)
         case "odds":
             return OddsConfig.load(path)
     return FlowNetworkConfig.load(path)
@@ -31,8 +34,8 @@ def prepare_task(
     config: NetworkConfig, progress: Progress | None = None
 ) -> tuple[Task, pa.Table, pa.Table | None]:
     """Simulate the clouds. Returns the task, its rows, and those of the first runs, held out."""
-    if isinstance(config, CoreFinderConfig):
-        task = CoreTask(config)
+    if isinstance(config, CoreFinderConfig | FlightConfig):
+        task = FlightTask(config) if isinstance(config, FlightConfig) else CoreTask(config)
         return task, task.rows(), None
     total = config.draws if isinstance(config, OddsConfig) else config.runs
     held_out = min(total // 2, HELD_OUT)

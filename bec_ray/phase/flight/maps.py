@@ -1,0 +1,170 @@
+"""What the network makes of a shot, and the lists of vortices that its maps suggest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import product
+from operator import attrgetter
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from scipy.ndimage import distance_transform_edt
+from scipy.special import expit
+
+from bec_ray.phase.flight.net import SPREAD, TRAINED_PIXELS, flight_inputs
+from bec_ray.phase.flow.core_net import STRIDE, core_maps
+from bec_ray.phase.flow.frame import Frame, local_mean, resampler, sample, smooth
+from bec_ray.phase.flow.weights import KIND, layers_of
+from bec_ray.phase.observation import UnexplainedError
+from bec_ray.training.weights import load_network
+
+WEIGHTS = Path(__file__).with_name("flight.safetensors")
+_LARGEST = 320  # of the network's pixels, along a cloud
+# A list is compared with the maps through these blurs: for each sign, then for the net charge.
+_NEAR, _FAR = 2.0, (3.5, 7.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Vortices:
+    """Complex places x + iy in µm, from the image's first pixel, and their charges ±1."""
+
+    places: np.ndarray
+    charges: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, chosen: np.ndarray) -> Self:
+        return type(self)(self.places[chosen], self.charges[chosen])
+
+    def __add__(self, other: Vortices) -> Self:
+        return type(self)(np.r_[self.places, other.places], np.r_[self.charges, other.charges])
+
+
+@dataclass(frozen=True, eq=False)
+class Maps:
+    """The gas at release, on pixels `step` µm apart of which the first lies at `origin`.
+
+    Attributes:
+        densities: (views, 2, rows, columns): of positive and of negative vortices, as the network
+            sees them in each turned and mirrored view of the shot.
+        amplitude: √n without vortices, with a peak near 1.
+        span: its estimate of μt.
+    """
+
+    origin: complex
+    step: float
+    densities: np.ndarray
+    amplitude: np.ndarray
+    span: float
+
+    def pixels(self, places: np.ndarray) -> np.ndarray:
+        return (places - self.origin) / self.step
+
+    def masses(self, vortices: Vortices, width: float = _NEAR) -> np.ndarray:
+        """(views, 2, vortices): how many vortices of its own sign lie at each, and of the other."""
+        at, own = self.pixels(vortices.places), (vortices.charges < 0) * 1
+        blurred = _blurred(self.densities, width)
+        both = np.array([[sample(each, at) for each in view] for view in blurred])
+        return np.asarray(both[:, [own, 1 - own], np.arange(len(at))])
+
+    @cached_property
+    def depths(self) -> np.ndarray:
+        """How much of the phase depends on a vortex at each pixel: 1 at the heart of the cloud."""
+        inward = distance_transform_edt(np.pad(self.amplitude > 0.5, 1))[1:-1, 1:-1]
+        return np.asarray((1 - (1 - inward / (inward.max() or 1)) ** 2) ** 2)
+
+    def disagreement(self, vortices: Vortices) -> float:
+        """How far the views' net charge is from that of a list, in vortices squared."""
+        at, (rows, columns) = self.pixels(vortices.places), map(np.arange, self.amplitude.shape)
+        down, across = (
+            _bell(rows[:, None] - at.imag, _FAR[0]),
+            _bell(columns[:, None] - at.real, _FAR[0]),
+        )
+        excess = _blurred(self.densities[:, 0] - self.densities[:, 1], _FAR[0])
+        excess -= (down * vortices.charges) @ across.T
+        return float((self.depths * excess**2).sum() / (len(excess) * np.pi * _FAR[0] ** 2))
+
+    def decoded(self, density: np.ndarray) -> Vortices:
+        """The unit vortices whose blurred sum is nearest to a `density`, (2, rows, columns).
+
+        Picking its peaks would lose those that share a hole, and with them the far flow.
+        """
+        rows, columns = (np.arange(length) for length in density.shape[1:])
+        signs = np.array([1, -1])[:, None, None]
+        pull = _blurred(density, _NEAR) + signs * sum(
+            _blurred(density[0] - density[1], width) for width in _FAR
+        )
+        pull -= 9 * (self.amplitude < 0.3)
+
+        def share(sign: int, row: int, column: int) -> np.ndarray:
+            near, *far = (
+                np.outer(_bell(rows - row, width), _bell(columns - column, width))
+                for width in (_NEAR, *_FAR)
+            )
+            return np.asarray(signs * signs[sign] * sum(far) + (signs == signs[sign]) * near)
+
+        found: list[tuple[int, ...]] = []
+        for _ in range(3):
+            earlier, found = found, []
+            # Each is taken out and put back where it does most good, and then more are added.
+            while earlier or pull.max() > 1.5:
+                if earlier:
+                    pull += share(*earlier.pop(0))
+                if pull.max() > 1.5:
+                    found.append(tuple(map(int, np.unravel_index(pull.argmax(), pull.shape))))
+                    pull -= share(*found[-1])
+        sign, row, column = np.array(found, int).reshape(-1, 3).T
+        return Vortices(self.origin + self.step * (column + 1j * row), 1 - 2 * sign)
+
+
+def _bell(distance: np.ndarray, width: float) -> np.ndarray:
+    return np.asarray(np.exp(-0.5 * (distance / width) ** 2))
+
+
+def _blurred(density: np.ndarray, width: float) -> np.ndarray:
+    """So that each vortex of a map becomes a bell of this width, and of height 1."""
+    extra = width**2 - SPREAD**2
+    return smooth(density, extra**0.5) * width**2 / extra
+
+
+@cache
+def _layers() -> dict[str, Callable[[np.ndarray], np.ndarray]]:
+    return layers_of(load_network(WEIGHTS, KIND, attrgetter("arrays")))
+
+
+def look(
+    frame: Frame, pixel_um: float, step: float, *, span: float = 0, phase: float = 0, views: int = 8
+) -> Maps:
+    """For a whole image. `span` and `phase` are those of `flight_inputs`.
+
+    A mirror reverses every charge and a turn does not, and the mean of the views obeys both.
+    """
+    coarse = frame.binned(int(step / pixel_um))
+    cloud = local_mean(coarse.values, coarse.weights, 2.5 * step / pixel_um / coarse.step)
+    floor, peak = np.quantile(cloud[coarse.weights > 0], [0.03, 1])
+    lit = coarse.image_places[(cloud >= 0.7 * floor + 0.3 * peak) & (coarse.weights > 0)] * pixel_um
+    axes, filters = [], []
+    for along, length in zip((lit.imag, lit.real), frame.values.shape, strict=True):
+        side = STRIDE * max(4, int(np.ceil((np.ptp(along) / step + 14) / STRIDE)))
+        if side > _LARGEST:
+            raise UnexplainedError("The cloud is too large for so short a flight.")
+        axes.append((along.min() + along.max() + step * (2 * np.arange(side) - side + 1)) / 2)
+        filters.append(resampler(axes[-1] / pixel_um, length, step / pixel_um))
+    known = frame.weights > 0
+    values, share = filters[0] @ np.array([frame.values * known, known]) @ filters[1].T
+    image = np.where(share > 0.6, values / share.clip(0.6), np.nan).astype(np.float32)
+    seen = []
+    for turns, mirror in [*product(range(4), (1, -1))][:views]:
+        view = np.rot90(image[::mirror], turns)[None]
+        inputs = flight_inputs(view, np.float32(span), np.float32(phase), np)
+        maps = np.rot90(core_maps(inputs, _layers(), np, TRAINED_PIXELS)[0], -turns)[::mirror]
+        seen.append(np.moveaxis(maps, -1, 0)[[*(0, 1)[::mirror], 2, 3]])
+    stack = np.array(seen, float)
+    amplitude = expit(stack[:, 2]).mean(axis=0)
+    log_span = 2 * np.average(stack[:, 3].mean(axis=0), weights=amplitude**2 + 1e-30)
+    densities = np.exp(stack[:, :2].clip(-40, 1))
+    return Maps(
+        complex(axes[1][0], axes[0][0]), step, densities, amplitude, float(np.exp(log_span))
+    )

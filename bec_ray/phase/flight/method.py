@@ -1,0 +1,152 @@
+"""The flight fit of one shot: absolute charges, the field at release, and how sure they are."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import fft
+from scipy.special import expit
+
+from bec_ray.core.flows import FLIGHT_PIXEL
+from bec_ray.core.vortices import (
+    LEAST_CONFIDENCE,
+    LEAST_PROBABILITY,
+    find_vortices,
+    phase_gradient,
+    places_of,
+    vortex_table,
+)
+from bec_ray.phase.flight.maps import Maps, Vortices, look
+from bec_ray.phase.flight.model import BLUR, GAIN, MU, Model, Problem, Release
+from bec_ray.phase.flight.search import Found, first_model, paired, search
+from bec_ray.phase.flight.trust import FlightCalibration, field_evidence, misfit, vortex_evidence
+from bec_ray.phase.flow.finder import find_cores
+from bec_ray.phase.flow.frame import Frame, resampler, sample
+from bec_ray.phase.methods import Method
+from bec_ray.phase.observation import UnexplainedError
+from bec_ray.phase.result import Reconstruction
+
+_SPANS = (2.5, 45.0)  # of μt/ħ; the network was trained on a little less
+_SLOW = 1.5  # μ/ħω_z, beyond which the gas thickens by its own pressure
+_COARSEST = 2.0  # of the network's pixels, in one of the shot's
+_LEAST_FIDELITY = 0.5  # that is expected of a field that is given
+
+
+@dataclass(frozen=True, eq=False)
+class FlightFit(Method):
+    """A cold, flat gas after flight, which has turned its phase into a pattern of density."""
+
+    name, needs_trap = "flight", False
+
+    @property
+    def objection(self) -> str:
+        experiment = self.observation.experiment
+        if not (
+            experiment.flight.tof_ms and experiment.trap.axial_hz and experiment.optics.pixel_um
+        ):
+            return "It needs `pixel_um`, `axial_hz` and a `tof_ms` above 0."
+        return super().objection
+
+    @cached_property
+    def start(self) -> tuple[Maps, Model, float, float]:
+        """The network's maps, and what `first_model` makes of them."""
+        experiment, frame = self.observation.experiment, Frame.of(self.observation)
+        gas, pixel_um = experiment.gas, experiment.optics.pixel_um or 0.0
+        time = experiment.flight.tof_ms * gas.um2_per_ms
+        axial = 2e-3 * math.pi * (experiment.trap.axial_hz or 0) / gas.um2_per_ms
+        if pixel_um > _COARSEST * (step := FLIGHT_PIXEL * math.sqrt(time)):
+            raise UnexplainedError("The pixels are too coarse for so short a flight.")
+        if min(frame.values.shape) < 16 or not find_cores(frame.at_most(128)).has_cloud:
+            raise UnexplainedError("The image shows no cloud.")
+        maps, mu = look(frame, pixel_um, step, views=1 if gas.atoms else 8), None
+        if not (maps.amplitude > 0.7).any():
+            raise UnexplainedError("The image is not that of a cold gas after flight.")
+        if gas.atoms:
+            mu = experiment.coupling * gas.atoms / ((maps.amplitude**2).sum() * step**2)
+            exposure = Release(time, axial, mu > _SLOW * axial).kicks(1)[1]
+            maps = look(frame, pixel_um, step, span=mu * time, phase=mu * exposure)
+        if not _SPANS[0] < (span := mu * time if mu else maps.span) < _SPANS[1]:
+            raise UnexplainedError(
+                f"The flight has μt/ħ = {span:.2g}, and the fit covers {_SPANS[0]:g} to {_SPANS[1]:g}."
+            )
+        release = Release(time, axial, span / time > _SLOW * axial)
+        prior = maps.span / time, 0.15 if mu else 0.25
+        return maps, *first_model(frame, pixel_um, maps, release, prior)
+
+    def solve(self) -> Reconstruction:
+        maps, model, *_ = self.start
+        return self.answer(search(model, maps))
+
+    def answer(self, found: Found) -> Reconstruction:
+        """docs/flight.md lists the `details`."""
+        seen, calibration = self.observation, FlightCalibration.shipped()
+        maps, _, offset, unit = self.start
+        model, state, pixel_um = found.model, found.state, seen.experiment.optics.pixel_um or 0.0
+        if (excess := misfit(found)) > calibration.most_misfit:
+            raise UnexplainedError("No cold gas, after this flight, explains the shot.")
+        real, right = chances = calibration.chances(vortex_evidence(found, maps))
+        fidelity = float(expit(field_evidence(found, maps, chances) @ calibration.fidelity))
+        problem, peak = Problem(model, state), unit * math.exp(state.settings[GAIN])
+        released, *_, flown = problem.fields(state)[1]
+        at, later = state.vortices.places, _followed(state.vortices, flown, model) / pixel_um
+        charges = state.vortices.charges * (right >= LEAST_CONFIDENCE)
+        table = vortex_table(later.real, later.imag, charges, right, real)
+        table = table.append_column("x_trap_um", [at.real]).append_column("y_trap_um", [at.imag])
+        likely = real >= LEAST_PROBABILITY
+        rows, columns = (np.arange(length) * pixel_um for length in seen.image.shape)
+        middle = np.average(model.axes[0] + 1j * model.axes[1][:, None], weights=model.amplitude**2)
+        result = replace(
+            self.undetermined(_reason(int(likely.sum()), int(np.count_nonzero(charges[likely])))),
+            verdict="estimated",
+            vortices=table.filter(real >= (self.min_probability or LEAST_PROBABILITY)),
+            absolute=bool(charges[likely].any()),
+            predicted=offset + unit * problem.image(state, (columns, rows)),
+            centre=(float(middle.real / pixel_um), float(middle.imag / pixel_um)),
+            details={
+                "fidelity": fidelity,
+                "misfit": excess,
+                "peak": peak,
+                "healing_um": math.exp(-state.settings[MU] / 2),
+                "blur_um": math.exp(state.settings[BLUR]),
+                "slow": bool(model.release.slow),
+            },
+        )
+        if fidelity < _LEAST_FIDELITY:
+            return replace(result, reason=f"{result.reason} The field is too uncertain to give.")
+        down, across = (
+            resampler((pixels - points[0]) / model.step, len(points))
+            for pixels, points in zip((rows, columns), model.axes[::-1], strict=True)
+        )
+        fields = down @ _with_slopes(flown, model.step) @ across.T
+        return replace(
+            result,
+            reason=f"{result.reason} The field at release has a fidelity of about {fidelity:.2f}.",
+            psi=fields[0] * math.sqrt(peak),
+            phase_gradient=phase_gradient(fields[0], fields[1:]) * pixel_um / seen.camera.pixel_x0,
+            psi_trap=released * math.sqrt(peak),
+            trap_axes_um=model.axes,
+        )
+
+
+def _reason(count: int, signed: int) -> str:
+    if not count:
+        return "The flight shows no vortex."
+    return f"{count} vort{'ex' if count == 1 else 'ices'} at release, {signed} with an absolute charge."
+
+
+def _with_slopes(psi: np.ndarray, step: float) -> np.ndarray:
+    """ψ, ∂ψ/∂x and ∂ψ/∂y."""
+    k_y, k_x = (2j * np.pi * fft.fftfreq(length, step) for length in psi.shape)
+    waves = fft.fft2(psi)
+    return np.array([psi, fft.ifft2(waves * k_x), fft.ifft2(waves * k_y[:, None])])
+
+
+def _followed(vortices: Vortices, flown: np.ndarray, model: Model) -> np.ndarray:
+    """Where each vortex is in the shot: the nearest of its sign, or its old place if it is gone."""
+    table = find_vortices(flown)
+    table = table.filter(sample(model.amplitude, places_of(table)) > 0.1)
+    places = complex(model.axes[0][0], model.axes[1][0]) + model.step * places_of(table)
+    later = Vortices(places, table["charge"].to_numpy())
+    partners = paired(vortices, later, 2.5 * model.release.time**0.5)
+    return np.where(partners >= 0, np.r_[places, 0][partners], vortices.places)

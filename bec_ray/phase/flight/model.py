@@ -1,0 +1,348 @@
+"""The shot that a field at release would give, and the gradient of its misfit.
+
+    ψ = (A + |∇A| w) Π_k (X_k + i q_k Y_k)/√(r_k² + ξ_k²) exp(a + iφ + iφ_wall)
+
+A is the network's amplitude, and w moves its walls. The phonons a and φ have thermal spectra. ψ is
+flown by split steps, as in `gpe.fly`, and its density blurred by a Gaussian. This is a tuned
+special case of the forward model, with its own adjoint, and a test holds the two together.
+Lengths are in µm with ħ = m = 1, and the density is 1 at its peak.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numba
+import numpy as np
+from scipy import fft
+
+from bec_ray.core.flows import WallFlow
+from bec_ray.phase.flight.maps import Vortices
+from bec_ray.phase.flow.frame import sample
+
+PHASE_SPACE_DENSITY = 100.0  # of the phonons' prior
+_BUMPS, _WALLS = (0.025, 8.0), (0.5, 5.0)  # the RMS and the length, in ξ, of errors in A and of w
+GAIN, BACKGROUND, MU, BLUR = range(4)
+
+
+@dataclass(frozen=True)
+class Release:
+    """A flight for `time` out of a trap of axial frequency `axial`, as `gpe.fly` has them."""
+
+    time: float
+    axial: float
+    slow: bool
+
+    def kicks(self, steps: int) -> tuple[np.ndarray, float]:
+        """The times between kicks of equal interaction, and ∫dt/b over the whole flight."""
+        clock = np.linspace(0, 12, 4001)
+        times = np.sinh(2**0.5 * clock) / 8**0.5 + clock / 2 if self.slow else np.sinh(clock)
+        end = float(np.interp(self.axial * self.time, times, clock))
+        marks = np.interp(np.linspace(0, end, 2 * steps + 1), clock, times) / self.axial
+        middles = (marks[:-1:2] + 4 * marks[1::2] + marks[2::2]) / 6
+        return np.diff(np.r_[0, middles, self.time]), end / self.axial
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """`waves` are the modes of φ, a and w over their prior's deviations, as (3, modes) complex.
+
+    `settings` are ln(gain), the background, ln μ and ln(blur).
+    """
+
+    vortices: Vortices
+    waves: np.ndarray
+    settings: np.ndarray
+    cost: float = np.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A shot with its noise, and the gas that is to explain it.
+
+    Attributes:
+        image, weights, pixel_axes: the shot with a peak density near 1, and its pixels' (x, y).
+        amplitude, axes, walls: A on a periodic grid, that grid's (x, y), and the flow in it.
+        mu: about the chemical potential, which sets the cores' size and the priors.
+        prior: the (mean, deviation) of each of a state's settings.
+        white, counting: the noise's variance in a pixel, and that of the atoms at a density of 1
+            before they are blurred. `density` is roughly the image without noise.
+    """
+
+    image: np.ndarray
+    weights: np.ndarray
+    pixel_axes: tuple[np.ndarray, np.ndarray]
+    amplitude: np.ndarray
+    axes: tuple[np.ndarray, np.ndarray]
+    walls: WallFlow
+    release: Release
+    mu: float
+    prior: np.ndarray
+    white: float
+    counting: float
+    density: np.ndarray
+
+    @property
+    def step(self) -> float:
+        return float(self.axes[0][1] - self.axes[0][0])
+
+    @property
+    def pixel(self) -> float:
+        return float(self.pixel_axes[0][1] - self.pixel_axes[0][0])
+
+    def points(self, places: np.ndarray) -> np.ndarray:
+        return (places - complex(self.axes[0][0], self.axes[1][0])) / self.step
+
+    def transfer(self, squares: np.ndarray) -> np.ndarray:
+        """The share of the power that the blur passes, at these k²."""
+        return np.asarray(np.exp(-squares * np.exp(2 * self.prior[BLUR, 0])))
+
+    @cached_property
+    def local_weights(self) -> np.ndarray:
+        """One over the noise at each pixel, relative to that at a density of 1."""
+        atoms = 0.5 * self.counting
+        variance = (self.white + atoms * self.density.clip(0.03)) / (self.white + atoms)
+        return np.sqrt(self.weights / variance).astype(np.float32)
+
+    @cached_property
+    def spectral_weights(self) -> np.ndarray:
+        power = self.transfer(squared_wave_numbers(self.image.shape, self.pixel))
+        return (1 / (self.white + self.counting * power)).astype(np.float32)
+
+    @cached_property
+    def _modes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Which modes are kept, their weights in a real field, their deviations and stiffness."""
+        squares = squared_wave_numbers(self.amplitude.shape, self.step)
+        kept = np.flatnonzero((squares > 0) & (squares < min(4 * self.mu, 9 / self.step**2)))
+        halves = np.where(kept % squares.shape[1], 2**-0.5, 1)
+        squares, heat = squares.ravel()[kept], 2 * np.pi / PHASE_SPACE_DENSITY
+
+        def smooth(size: float, length: float) -> np.ndarray:
+            area = length**2 / self.mu
+            return np.asarray(size**2 * 2 * np.pi * area * np.exp(-squares * area / 2))
+
+        thermal = heat / (squares + 4 * self.mu)
+        spectra = np.array([heat / squares, thermal + smooth(*_BUMPS), smooth(*_WALLS) / self.mu])
+        passed, turn = self.transfer(squares), squares * self.release.time / 2
+        seen = passed / ((self.white + self.counting * passed) * self.pixel**2)
+        response = np.array(
+            [2.5 * np.minimum(turn**2, 0.6), 2 + 0 * turn, 0.3 * self.mu + 0 * turn]
+        )
+        deviations = np.sqrt(spectra) / self.step
+        return kept, halves, deviations, 1 + spectra * response * seen
+
+    def start(self, vortices: Vortices) -> State:
+        return State(vortices, np.zeros((3, len(self._modes[0])), np.complex64), self.prior[:, 0])
+
+    @cached_property
+    def _slope(self) -> np.ndarray:
+        return np.hypot(*np.gradient(self.amplitude, self.step))
+
+    @cached_property
+    def _flight(self) -> tuple[np.ndarray, float]:
+        steps = 2 + round(1.2 * self.mu * self.release.kicks(1)[1])
+        drifts, exposure = self.release.kicks(min(steps, 10))
+        squares = squared_wave_numbers(self.amplitude.shape, self.step, real=False)
+        return _phasor(-drifts[:, None, None] * squares / 2), exposure / (len(drifts) - 1)
+
+    def fitted(self, state: State, rounds: int) -> State:
+        """After so many steps of L-BFGS. The wall's flow is that of the vortices at the start."""
+        problem = Problem(self, state)
+        best, cost = _minimise(problem, rounds)
+        return replace(problem.state(best), cost=cost)
+
+
+class Problem:
+    """The cost of the states near one, as a function of their scaled differences from it."""
+
+    def __init__(self, model: Model, start: State) -> None:
+        self.model, self.start, vortices = model, start, start.vortices
+        at = model.points(vortices.places)
+        self.wall = model.walls.phase(at, vortices.charges).astype(np.float32)
+        self.cores = 1 / (model.mu * sample(model.amplitude, at).clip(0.4) ** 2 * model.step**2)
+        kept, halves, deviations, stiffness = model._modes
+        self.forward = (deviations * halves).astype(np.float32)
+        self.backward = (deviations / halves).astype(np.float32)
+        # About one standard deviation of each unknown, which L-BFGS needs to converge quickly.
+        noise = (model.white + 0.5 * model.counting) ** 0.5 * model.pixel
+        area = float((model.amplitude**2).sum()) ** 0.5 * model.step
+        settings = np.minimum(np.array([1, 1, 12, 10]) * noise / area, model.prior[:, 1])
+        scales = (
+            np.repeat(stiffness.ravel() ** -0.5, 2),
+            np.full(2 * len(at), 0.7 * noise),
+            settings,
+        )
+        self.scales, self.kept = np.concatenate(scales).astype(np.float32), kept
+
+    def state(self, change: np.ndarray) -> State:
+        start, change = self.start, change * self.scales
+        waves, places = np.split(change[:-4].view(np.complex64), [start.waves.size])
+        vortices = Vortices(start.vortices.places + places, start.vortices.charges)
+        return State(vortices, start.waves + waves.reshape(3, -1), start.settings + change[-4:])
+
+    def fields(self, state: State) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
+        """ψ over its amplitude; ψ at release, after each kick and at the end; each kick's factor."""
+        model, shape = self.model, self.model.amplitude.shape
+        spectra = np.zeros((3, shape[0], shape[1] // 2 + 1), np.complex64)
+        spectra.reshape(3, -1)[:, self.kept] = state.waves * self.forward
+        phase, gain, shift = fft.irfft2(spectra, shape, norm="ortho")
+        unit = _phasor(phase + self.wall) * np.exp(gain.clip(-3, 2))
+        _multiply_cores(unit, model.walls.inside, *self._cores(state))
+        fields, kicks = [unit * (model.amplitude + model._slope * shift)], []
+        drifts, exposure = model._flight
+        strength = np.float32(exposure * np.exp(state.settings[MU]))
+        for index, drift in enumerate(drifts):
+            psi = fft.ifft2(fft.fft2(fields[-1]) * drift, overwrite_x=True)
+            if index < len(drifts) - 1:
+                kicks.append(_phasor(-strength * _squared(psi)))
+                psi *= kicks[-1]
+            fields.append(psi)
+        return unit, fields, kicks
+
+    def _cores(self, state: State) -> tuple[np.ndarray, ...]:
+        at = self.model.points(state.vortices.places)
+        return (np.array([at.real, at.imag, state.vortices.charges, self.cores], np.float32),)
+
+    def lenses(self, state: State, axes: tuple[np.ndarray, np.ndarray]) -> list[np.ndarray]:
+        """Along x and y: the matrix (pixels, points) of the blur, and its slope in ln(blur)."""
+        blur, matrices = np.exp(state.settings[BLUR]), []
+        for pixels, points in zip(axes, self.model.axes, strict=True):
+            squares = (((pixels[:, None] - points) / blur) ** 2).clip(0, 60).astype(np.float32)
+            bell = np.exp(-squares / 2) * np.float32(self.model.step / (2 * np.pi) ** 0.5 / blur)
+            matrices.append(np.array([bell, bell * (squares - 1)]))
+        return matrices
+
+    def image(self, state: State, axes: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        across, down = self.lenses(state, axes)
+        seen = down[0] @ _squared(self.fields(state)[1][-1]) @ across[0].T
+        return np.asarray(np.exp(state.settings[GAIN]) * seen + state.settings[BACKGROUND])
+
+    def __call__(self, change: np.ndarray) -> tuple[float, np.ndarray]:
+        """Minus the log of the posterior, and its gradient."""
+        model, state = self.model, self.state(change)
+        unit, fields, kicks = self.fields(state)
+        across, down = self.lenses(state, model.pixel_axes)
+        gain, background = np.float32([np.exp(state.settings[GAIN]), state.settings[BACKGROUND]])
+        density = gain * _squared(fields[-1])
+        half = down[0] @ density
+        seen = half @ across[0].T
+        residual = (seen + background - model.image) * model.local_weights
+        pull = fft.irfft2(fft.rfft2(residual) * model.spectral_weights, residual.shape)
+        misses = (state.settings - model.prior[:, 0]) / model.prior[:, 1]
+        cost = (residual * pull).sum(dtype=float) + _squared(state.waves).sum(dtype=float)
+
+        pull *= model.local_weights
+        sideways, by_mu = pull @ across[0], 0.0
+        by_blur = np.vdot(pull @ across[1], half) + np.vdot(down[1].T @ sideways, density)
+        adjoint = 2 * gain * (down[0].T @ sideways) * fields[-1]
+        drifts, exposure = model._flight
+        strength = np.float32(exposure * np.exp(state.settings[MU]))
+        for index in reversed(range(len(drifts))):
+            if index < len(kicks):
+                by_mu += _undo_kick(adjoint, fields[index + 1], kicks[index], strength)
+            adjoint = fft.ifft2(fft.fft2(adjoint) * drifts[index].conj(), overwrite_x=True)
+        by_amplitude = adjoint.conj() * unit
+        by_log = adjoint.conj() * fields[0]
+        by_fields = np.array([-by_log.imag, by_log.real, by_amplitude.real * model._slope])
+        by_waves = fft.rfft2(by_fields, norm="ortho").reshape(3, -1)[:, self.kept] * self.backward
+        by_places = _by_places(by_log, model.walls.inside, *self._cores(state)) / model.step
+        by_settings = np.array([np.vdot(pull, seen), pull.sum(), by_mu, by_blur])
+        gradient = np.concatenate(
+            [
+                (by_waves + state.waves).ravel().view(np.float32),
+                by_places.ravel(),
+                by_settings + misses / model.prior[:, 1],
+            ],
+            dtype=np.float32,
+        )
+        return float(cost + misses @ misses) / 2, gradient * self.scales
+
+
+def squared_wave_numbers(shape: tuple[int, ...], step: float, *, real: bool = True) -> np.ndarray:
+    across = (fft.rfftfreq if real else fft.fftfreq)(shape[1], step)
+    return np.asarray((2 * np.pi) ** 2 * (across**2 + fft.fftfreq(shape[0], step)[:, None] ** 2))
+
+
+def _squared(psi: np.ndarray) -> np.ndarray:
+    return np.asarray(psi.real**2 + psi.imag**2)
+
+
+def _phasor(angle: np.ndarray) -> np.ndarray:
+    """exp(i angle). numpy's real sine and cosine are many times faster than its complex `exp`."""
+    angle, phasor = angle.astype(np.float32, copy=False), np.empty(angle.shape, np.complex64)
+    phasor.real, phasor.imag = np.cos(angle), np.sin(angle)
+    return phasor
+
+
+def _minimise(problem: Problem, rounds: int) -> tuple[np.ndarray, float]:
+    """L-BFGS for a fixed number of evaluations, in single precision, unlike scipy's."""
+    at = np.zeros_like(problem.scales)
+    (cost, slope), history, scale, reach = problem(at), [], 0.4, 1.0
+    for _ in range(rounds - 1):
+        step, shares = -slope, []
+        for moved, bent, product in reversed(history):
+            shares.append(moved @ step / product)
+            step -= shares[-1] * bent
+        step *= scale
+        for (moved, bent, product), share in zip(history, reversed(shares), strict=True):
+            step += (share - bent @ step / product) * moved
+        step *= reach
+        trial, new = problem(at + step)
+        if (product := (bent := new - slope) @ step) > 0 and trial < cost:
+            history, scale = [*history[-7:], (step, bent, product)], product / (bent @ bent)
+        if trial < cost:
+            at, cost, slope, reach = at + step, trial, new, min(2 * reach, 1.0)
+        else:
+            reach /= 4
+    return at, cost
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _multiply_cores(psi: np.ndarray, inside: np.ndarray, cores: np.ndarray) -> None:
+    """`cores` are the x, y, charges and squared sizes, in steps of the grid."""
+    x = np.arange(psi.shape[1]).astype(np.float32)
+    for row in range(len(psi)):
+        real, imaginary = psi[row].real * inside[row], psi[row].imag * inside[row]
+        for k in range(cores.shape[1] * inside[row].any()):
+            own, down, size = cores[0, k], np.float32(row) - cores[1, k], cores[3, k]
+            turn = cores[2, k] * down
+            for i in range(len(x)):
+                across = x[i] - own
+                scale = np.float32(1) / np.sqrt(across * across + down * down + size)
+                first = real[i]
+                real[i] = (first * across - imaginary[i] * turn) * scale
+                imaginary[i] = (first * turn + imaginary[i] * across) * scale
+        psi[row] = real + np.complex64(1j) * imaginary
+
+
+@numba.njit(cache=True, fastmath=True, error_model="numpy")
+def _by_places(by_log: np.ndarray, inside: np.ndarray, cores: np.ndarray) -> np.ndarray:
+    """The slopes of the cost in each core's x and y, from Re Σ `by_log` δ(ln ψ)."""
+    x, slopes = np.arange(by_log.shape[1]).astype(np.float32), np.zeros((cores.shape[1], 2))
+    for row in range(len(by_log)):
+        real, imaginary = by_log[row].real.copy(), by_log[row].imag.copy()
+        for k in range(cores.shape[1] * inside[row].any()):
+            own, down = cores[0, k], np.float32(row) - cores[1, k]
+            charge, size, by_x, by_y = cores[2, k], cores[3, k], np.float32(0), np.float32(0)
+            for i in range(len(x)):
+                across = x[i] - own
+                square = across * across + down * down + np.float32(1e-8)
+                scale = np.float32(1) / (square * (square + size))
+                inward, around = real[i] * size * scale, imaginary[i] * (square + size) * scale
+                by_x -= inward * across + charge * around * down
+                by_y -= inward * down - charge * around * across
+            slopes[k, 0] += by_x
+            slopes[k, 1] += by_y
+    return slopes
+
+
+@numba.njit(cache=True, fastmath=True)
+def _undo_kick(adjoint: np.ndarray, psi: np.ndarray, kick: np.ndarray, strength: float) -> float:
+    """Takes `adjoint` back through ψ → ψ exp(−i strength |ψ|²). Returns the slope in ln(strength)."""
+    total = np.float32(0)
+    for row in range(psi.shape[0]):
+        for column in range(psi.shape[1]):
+            after, own = psi[row, column], adjoint[row, column]
+            turn = strength * (own.real * after.imag - own.imag * after.real)
+            total += turn * (after.real**2 + after.imag**2)
+            adjoint[row, column] = (own + (turn + turn) * after) * kick[row, column].conjugate()
+    return float(total)

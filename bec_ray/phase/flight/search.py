@@ -1,0 +1,162 @@
+"""From the network's maps to the field at release that explains a shot best."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import fft
+from scipy.ndimage import map_coordinates
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse.csgraph import connected_components
+
+from bec_ray.core.flows import WallFlow
+from bec_ray.phase.flight.maps import Maps, Vortices
+from bec_ray.phase.flight.model import BLUR, Model, Problem, Release, State, squared_wave_numbers
+from bec_ray.phase.flow.frame import Frame, local_mean, sample
+
+_PRICE = 8.0  # nats that each vortex must gain
+_SAME, _NEIGHBOURS = 2.5, 6.0  # in the network's pixels
+_FIRST, _TRIAL, _LAST, _TRIALS = 20, 12, 30, 40  # evaluations in each kind of fit, and the trials
+_ABSORBED = 1.3  # the atoms' noise over what a fit leaves of it
+_MARGIN = 1.0  # of the grid around the cloud, in distances that sound would travel in flight
+
+
+def first_model(
+    frame: Frame, pixel_um: float, maps: Maps, release: Release, mu: tuple[float, float]
+) -> tuple[Model, float, float]:
+    """The model of a whole image, with the offset and the unit of its `image`.
+
+    `mu` is the chemical potential and the deviation of its logarithm. A blur of 0 is not known.
+    """
+    step, rows, columns = 0.95 / mu[0] ** 0.5, *np.nonzero(maps.amplitude > 0.2)
+    axes = []
+    for along, first in ((columns, maps.origin.real), (rows, maps.origin.imag)):
+        width = np.ptp(along) * maps.step + 2 * _MARGIN * release.time * mu[0] ** 0.5
+        count = fft.next_fast_len(int(width / step), real=True)
+        middle = first + maps.step * (along.min() + along.max()) / 2
+        axes.append(middle + step * (np.arange(count) - (count - 1) / 2))
+    x, y = axes
+    at = maps.pixels(x + 1j * y[:, None])
+    amplitude = map_coordinates(maps.amplitude, [at.imag, at.real], order=3).clip(0)
+    stated = frame.blur > 0.3
+    frame = frame.cropped(complex(x[0], y[0]) / pixel_um, complex(x[-1], y[-1]) / pixel_um)
+    frame = frame.binned(int(1.2 * maps.step / pixel_um))
+    pixel, places = frame.step * pixel_um, frame.image_places * pixel_um
+    cloud = local_mean(frame.values, frame.weights, 1.5 * maps.step / pixel)
+    offset = float(np.quantile(cloud[frame.weights > 0], 0.05))
+    atoms = (np.where(frame.weights > 0, frame.values, cloud) - offset).sum() * pixel**2
+    unit = float(abs(atoms) / ((amplitude**2).sum() * step**2))
+    image = np.where(frame.weights > 0, frame.values - offset, 0) / unit
+    blur = max(frame.blur * pixel if stated else 0.9 * maps.step, 0.65 * step)
+    finest = np.diff(np.diff(image, 2, 0), 2, 1) / 6
+    white = float(np.median(finest**2)) / 0.455 + 1e-5
+    prior = [(0, 0.3), (0, 0.1), (np.log(mu[0]), mu[1]), (np.log(blur), 0.2 if stated else 0.4)]
+    model = Model(
+        image.astype(np.float32),
+        frame.weights.clip(0, 1),
+        (places[0].real, places[:, 0].imag),
+        amplitude.astype(np.float32),
+        (x, y),
+        WallFlow(amplitude),
+        release,
+        mu[0],
+        np.array(prior),
+        white,
+        15 * white + 0.01,
+        (cloud - offset) / unit,
+    )
+    return model, offset, unit
+
+
+def with_noise_of(model: Model, state: State) -> Model:
+    """With the noise that this state leaves, as a white part and the atoms' blurred one."""
+    predicted = Problem(model, state).image(state, model.pixel_axes)
+    prior, known = model.prior.copy(), model.weights > 0
+    prior[BLUR, 0] = state.settings[BLUR]
+    model = replace(model, prior=prior, density=predicted - predicted.min())
+    power = abs(fft.rfft2((model.image - predicted) * known)).ravel() ** 2 / known.sum()
+    passed = model.transfer(squared_wave_numbers(known.shape, model.pixel)).ravel()
+    parts, levels = np.array([1 + 0 * passed, passed * model.density[known].mean()]), np.ones(2)
+    for _ in range(30):  # the likeliest levels, by steps that keep them positive
+        expected = levels @ parts
+        levels *= (parts @ (power / expected**2)) / (parts @ (1 / expected))
+    return replace(model, white=levels[0] + 1e-5, counting=_ABSORBED * levels[1] + 1e-3)
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """`margins` has, for each vortex, the nats lost by the best trial without it; ∞ if none was."""
+
+    model: Model
+    state: State
+    lists: list[Vortices]
+    margins: np.ndarray
+
+
+def search(model: Model, maps: Maps, lists: list[Vortices] | None = None) -> Found:
+    """Start from the mean of the views, and try each place where one of them differs from it.
+
+    `lists` replaces those of the views.
+    """
+    mean = maps.densities.mean(axis=0)
+    if lists is None:
+        lists = [maps.decoded(each) for each in (mean, *maps.densities, 1.5 * mean, 0.7 * mean)]
+    best = model.fitted(model.start(lists[0]), _FIRST)
+    model = with_noise_of(model, best)
+    best, lost = _inside(model, model.fitted(best, _TRIAL)), []
+    tried: list[tuple[Vortices, Vortices]] = []
+    for _ in range(_TRIALS):
+        changes = [change for each in lists for change in _changes(best.vortices, each, maps.step)]
+        fresh = [c for c in changes if not any(_alike(c, old, maps.step) for old in tried)]
+        if not fresh:
+            break
+        gone, added = max(fresh, key=lambda c: sum(_alike(c, each, maps.step) for each in fresh))
+        tried += [(gone, added), (added, gone)]
+        kept = best.vortices[~np.isin(best.vortices.places, gone.places)]
+        trial = _inside(model, model.fitted(replace(best, vortices=kept + added), _TRIAL))
+        gain = best.cost - trial.cost + _PRICE * (len(best.vortices) - len(trial.vortices))
+        lost.append((added if gain > 0 else gone, abs(gain)))
+        if gain > 0:
+            best = _inside(model, model.fitted(trial, _TRIAL // 2))
+    model = with_noise_of(model, best)
+    best = _inside(model, model.fitted(best, _LAST))
+    margins = np.full(len(best.vortices), np.inf)
+    for vortices, nats in lost:
+        doubted = paired(best.vortices, vortices, _SAME * maps.step) >= 0
+        margins[doubted] = np.minimum(margins[doubted], nats)
+    return Found(model, best, lists, margins)
+
+
+def _inside(model: Model, state: State) -> State:
+    """Without the vortices that the fit has pushed out of the cloud."""
+    vortices = state.vortices
+    return replace(
+        state, vortices=vortices[sample(model.amplitude, model.points(vortices.places)) > 0.1]
+    )
+
+
+def paired(these: Vortices, those: Vortices, reach: float) -> np.ndarray:
+    """For each of `these`, the index of a partner of its own sign within `reach`, or −1."""
+    apart = abs(these.places[:, None] - those.places)
+    apart[(apart > reach) | (these.charges[:, None] != those.charges)] = 1e6
+    rows, columns = linear_sum_assignment(apart)
+    partners = np.full(len(these), -1)
+    partners[rows] = np.where(apart[rows, columns] <= reach, columns, -1)
+    return partners
+
+
+def _changes(old: Vortices, new: Vortices, pixel: float) -> Iterator[tuple[Vortices, Vortices]]:
+    """What goes and what comes, in each neighbourhood where two lists differ."""
+    partners = paired(old, new, _SAME * pixel)
+    gone, added = old[partners < 0], new[~np.isin(np.arange(len(new)), partners)]
+    places = (gone + added).places
+    count, groups = connected_components(abs(places[:, None] - places) < _NEIGHBOURS * pixel)
+    for group in range(count):
+        yield gone[groups[: len(gone)] == group], added[groups[len(gone) :] == group]
+
+
+def _alike(one: tuple[Vortices, ...], other: tuple[Vortices, ...], pixel: float) -> bool:
+    pairs = list(zip(one, other, strict=True))
+    return all(len(a) == len(b) for a, b in pairs) and all(
+        (paired(a, b, _SAME * pixel) >= 0).all() for a, b in pairs
+    )
