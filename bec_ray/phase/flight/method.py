@@ -86,7 +86,7 @@ class FlightFit(Method):
         if (excess := misfit(found)) > calibration.most_misfit:
             raise UnexplainedError("No cold gas, after this flight, explains the shot.")
         real, right = chances = calibration.chances(vortex_evidence(found, maps))
-        fidelity = float(expit(field_evidence(found, maps, chances) @ calibration.fidelity))
+        fidelity = float(expit(field_evidence(found, maps, chances, excess) @ calibration.fidelity))
         problem, peak = Problem(model, state), unit * math.exp(state.settings[GAIN])
         released, *_, flown = problem.fields(state)[1]
         at, later = state.vortices.places, _followed(state.vortices, flown, model) / pixel_um

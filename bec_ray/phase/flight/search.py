@@ -18,6 +18,7 @@ _PRICE = 8.0  # nats that each vortex must gain
 _SAME, _NEIGHBOURS = 2.5, 6.0  # in the network's pixels
 _FIRST, _TRIAL, _LAST, _TRIALS = 20, 12, 30, 40  # evaluations in each kind of fit, and the trials
 _ABSORBED = 1.3  # the atoms' noise over what a fit leaves of it
+_BLUR_ERROR = 0.03
 _MARGIN = 1.0  # of the grid around the cloud, in distances that sound would travel in flight
 
 
@@ -50,7 +51,7 @@ def first_model(
     blur = max(frame.blur * pixel if stated else 0.9 * maps.step, 0.65 * step)
     finest = np.diff(np.diff(image, 2, 0), 2, 1) / 6
     white = float(np.median(finest**2)) / 0.455 + 1e-5
-    prior = [(0, 0.3), (0, 0.1), (np.log(mu[0]), mu[1]), (np.log(blur), 0.2 if stated else 0.4)]
+    prior = [(0, 0.3), (0, 0.1), (np.log(mu[0]), mu[1]), (np.log(blur), _BLUR_ERROR)]
     model = Model(
         image.astype(np.float32),
         frame.weights.clip(0, 1),
@@ -71,9 +72,8 @@ def first_model(
 def with_noise_of(model: Model, state: State) -> Model:
     """With the noise that this state leaves, as a white part and the atoms' blurred one."""
     predicted = Problem(model, state).image(state, model.pixel_axes)
-    prior, known = model.prior.copy(), model.weights > 0
-    prior[BLUR, 0] = state.settings[BLUR]
-    model = replace(model, prior=prior, density=predicted - predicted.min())
+    known = model.weights > 0
+    model = replace(model, density=predicted - predicted.min())
     power = abs(fft.rfft2((model.image - predicted) * known)).ravel() ** 2 / known.sum()
     passed = model.transfer(squared_wave_numbers(known.shape, model.pixel)).ravel()
     parts, levels = np.array([1 + 0 * passed, passed * model.density[known].mean()]), np.ones(2)

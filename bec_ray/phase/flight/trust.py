@@ -75,7 +75,9 @@ def vortex_evidence(found: Found, maps: Maps) -> np.ndarray:
     return np.stack(np.broadcast_arrays(*features), axis=-1)
 
 
-def field_evidence(found: Found, maps: Maps, chances: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+def field_evidence(
+    found: Found, maps: Maps, chances: tuple[np.ndarray, np.ndarray], excess: float
+) -> np.ndarray:
     """A wrong vortex spoils the phase the more, the deeper in the cloud it lies."""
     vortices, model = found.state.vortices, found.model
     depths = sample(maps.depths, maps.pixels(vortices.places))
@@ -83,4 +85,4 @@ def field_evidence(found: Found, maps: Maps, chances: tuple[np.ndarray, np.ndarr
     waves = np.mean(abs(found.state.waves[0]) ** 2) + 1e-6
     area = (model.amplitude**2).sum() * model.step**2 / model.release.time
     features = doubt + 0.01, maps.disagreement(vortices) + 0.01, waves, 1 + len(vortices), area
-    return np.array([1, _noise(found), *np.log(features), np.log(misfit(found))])
+    return np.array([1, _noise(found), *np.log(features), np.log(excess)])
