@@ -60,6 +60,8 @@ class ReconstructionConfig(Setup):
                 raise InputError("`method` flight needs tof_ms above 0, and axial_hz.")
             if experiment.optics.pixel_um is None:
                 raise InputError("`method` flight needs pixel_um, or trap_hz with pixel_x0.")
+        if self.method in ("auto", "flight") and self.tof_ms and self.axial_hz and self.atoms:
+            experiment.coupling  # noqa: B018 (it refuses now, before a batch fails shot by shot)
 
     @classmethod
     def for_lab(cls, lab: Lab, **settings: Any) -> Self:

@@ -155,6 +155,7 @@ def test_http_gives_the_places_at_release_and_keeps_arrays_out_of_json(fitted, i
         (FLIGHT | {"tof_ms": 0}, "tof_ms above 0"),
         (FLIGHT | {"axial_hz": None}, "and axial_hz"),
         (FLIGHT | {"pixel_um": None, "pixel_x0": 0.5}, "needs pixel_um"),
+        (FLIGHT | {"species": "Cs133", "atoms": 1e4}, "give scattering_length_a0"),
     ],
 )
 def test_the_flight_method_says_which_key_it_lacks(image, keys, message):

@@ -68,8 +68,10 @@ def _fit(seen: Observation, seed: int, min_probability: float | None) -> Reconst
     result = replace(result, verdict="estimated", vortices=table, reason=_found(count))
     if count and seen.experiment.trapped:
         result = _with_charges(result, frame, maps, unit, seed, seen.rotation)
+    elif count and seen.experiment.flight.tof_ms and not seen.experiment.trap.axial_hz:
+        result = _because(result, "After a flight, their charges need `axial_hz`.")
     elif count:
-        result = _because(result, "Charges need a cloud that is imaged in its harmonic trap.")
+        result = _because(result, "Charges from cores alone need a cloud in its harmonic trap.")
     least = LEAST_PROBABILITY if min_probability is None else min_probability
     listed = result.vortices["probability"].to_numpy() >= least
     return replace(result, vortices=result.vortices.filter(listed))
