@@ -1,11 +1,11 @@
 """Absolute charges and the field at release, from foreign simulations of a gas after its flight.
 
-    OMP_NUM_THREADS=1 python benchmarks/flight.py --split test
+    OMP_NUM_THREADS=1 python benchmarks/flight.py [rows model] --split test
 
 foreign/flight.py gives the rows and the rule. "Charged" is the share of found vortices that get an
 absolute charge, and "right" the share of the real ones among those that have it right. "Honest" is
 the share of the fields given whose estimated fidelity is within 0.1. The fidelity and the CPU time
-are medians.
+are medians. The part "model" compares the 2D flight with a 3D GPE.
 """
 
 import argparse
@@ -14,9 +14,13 @@ import time
 from pathlib import Path
 
 import numpy as np
-from foreign.flight import ROWS, SPLITS, FlightScene, Score, load
+import torch
+from foreign.flight import GOOD, ROWS, SPLITS, FlightScene, Row, Score, load, thick_gas
+from scipy.ndimage import gaussian_filter
+from scipy.optimize import minimize_scalar
 
 import bec_ray
+from bec_ray import gpe
 
 HEADER = (
     f"{'':16}  images   clear  recall  precision  charged   right  fidelity  withheld  honest"
@@ -82,8 +86,54 @@ def rows(folder: Path, split: str, names: list[str], every: int) -> None:
     calibration(everything)
 
 
+def misfits(gas: dict, row: Row) -> list[float]:
+    """The columns of `model`, for one 3D gas."""
+    from foreign import release  # needs PyGPE, which stored rows do not
+
+    omega, coupling = release.frequency(row.thick_hz), release.coupling(row.thick_hz)
+    start = gpe.Field(torch.tensor(release.widened(gas["psi"], row.tof_ms)), release.STEP_UM)
+    inside = release.widened(gas["envelope"], row.tof_ms) > release.WALL_SHARE * gas["full"]
+
+    def rms(density: np.ndarray) -> float:
+        seen = gaussian_filter(density - gas["density"], GOOD.blur_um / release.STEP_UM)
+        return 100 * np.sqrt(np.mean(seen[inside] ** 2)) / gas["full"]
+
+    def flat(factor: float, slow: bool) -> float:
+        duration, g = row.tof_ms * release.MS, float(factor * coupling)
+        return rms(gpe.fly(start, duration, coupling=g, axial=omega, slow=slow).density.numpy())
+
+    columns = [gas["mu"] / omega]
+    for slow in (False, True):
+        best = minimize_scalar(flat, bounds=(0.1, 1.5), args=(slow,), options={"xatol": 0.01})
+        columns += [flat(1, slow), best.x, best.fun]
+    w = release.swelling(coupling * gas["full"] / omega)
+    scale = np.sqrt(coupling / w)
+    blend = release.flown(gas["psi"] * scale, gas["mu"], row.tof_ms, row.thick_hz, 1 - w**-4)
+    return [*columns, 1 / w, rms(abs(blend / scale) ** 2)]
+
+
+def model(folder: Path, split: str, every: int) -> None:
+    print(
+        "RMS difference of `gpe.fly` from a 3D gas after 6 ms, inside the wall and behind the good",
+        "camera's blur, in % of the trap's column density. Each law is tried with g̃ = √(8π) a/l_z,",
+        "and with its best multiple of g̃. The last columns are for `release.thickness` with the",
+        "coupling g̃/w of a Gaussian gas, where nothing is fitted. Means over the gases.",
+        f"{'':23}{'fast law':^24}{'slow law':^24}{'Gaussian':^16}",
+        " ω_z/Hz  gases   μ/ħω_z" + "    at g̃  best/g̃     RMS" * 2 + "     1/w     RMS",
+        sep="\n",
+    )
+    between, beyond = Row(2, thick_hz=320), Row(2, thick_hz=40)
+    for row in ROWS["3d-fast"], between, ROWS["3d-slow"], beyond:
+        gases = [thick_gas(folder, split, row, number) for number in range(0, row.images, every)]
+        means = np.mean([misfits(gas, row) for gas in gases], axis=0)
+        print(f"{row.thick_hz:7} {len(gases):6} ", *(f"{mean:7.2f}" for mean in means), flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument(
+        "parts", nargs="*", choices=("rows", "model"), help="rows, if none is given"
+    )
     parser.add_argument("--split", choices=SPLITS, default="validation")
     parser.add_argument("--scenes", type=Path, default="out/flight", help="keeps the splits")
     parser.add_argument("--rows", help="a regular expression, such as ^disk; it may name any row")
@@ -94,4 +144,7 @@ if __name__ == "__main__":
     )
     if not chosen:
         parser.error(f"--rows matches none of {', '.join(ROWS)}")
-    rows(given.scenes, given.split, chosen, given.every)
+    if "rows" in (given.parts or ["rows"]):
+        rows(given.scenes, given.split, chosen, given.every)
+    if "model" in given.parts:
+        model(given.scenes, given.split, given.every)

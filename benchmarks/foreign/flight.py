@@ -35,6 +35,7 @@ Arrays = dict[str, Any]
 @dataclass(frozen=True)
 class Row:
     """`gas` is a kind of `release.trapped`. With `slow_hz`, it expands slowly from that ω_z.
+    With `thick_hz`, it is a disk in the 3D GPE at that ω_z.
 
     The keys in `errors` are stated too high by that share in even images, and too low in odd ones.
     """
@@ -44,6 +45,7 @@ class Row:
     tof_ms: float = 6
     camera: IdealCamera = GOOD
     slow_hz: float = 0
+    thick_hz: float = 0
     errors: dict[str, float] = field(default_factory=dict)
     unstated: tuple[str, ...] = ()
 
@@ -56,6 +58,8 @@ ROWS = {
     "slow": Row(slow_hz=108),
     "lens": Row(camera=replace(GOOD, lens=True)),
     "large": Row(3, "large"),
+    "3d-fast": Row(4, thick_hz=500),
+    "3d-slow": Row(4, thick_hz=108),
     "wrong-atoms": Row(12, errors={"atoms": 0.3}),
     "wrong-axial": Row(12, errors={"axial_hz": 0.2}),
     "wrong-flight": Row(12, errors={"tof_ms": 0.1}),
@@ -178,22 +182,49 @@ def _stored(path: Path, make: Callable[..., Arrays], *arguments: Any) -> Arrays:
         return {name: value if value.ndim else value.item() for name, value in stored.items()}
 
 
+def thick_gas(folder: str | Path, split: str, row: Row, number: int) -> Arrays:
+    """What `thick.released` gives for the `row`."""
+    from foreign.thick import released
+
+    path = Path(folder, split, "gases", f"3d-{number}-{row.tof_ms}ms-{row.thick_hz}Hz.npz")
+    random = np.random.default_rng([SEEDS[split], number, *b"3d"])
+    return _stored(path, released, row.thick_hz, row.tof_ms, random)
+
+
+def _flat_gas(folder: str | Path, split: str, row: Row, number: int) -> Arrays:
+    """The keys of `thick_gas`, and the trap's frequencies, for a gas in the 2D GPE."""
+    from foreign import release
+
+    def fly() -> Arrays:
+        psi = release.flown(gas["psi"], gas["mu"], row.tof_ms, axial_hz, bool(row.slow_hz))
+        return {"density": np.float32(abs(psi) ** 2 / gas["mu"])}
+
+    gases, name = Path(folder, split, "gases"), f"{row.gas}-{number}"
+    random = np.random.default_rng(_seed(split, row, number))
+    gas = _stored(gases / f"{name}.npz", release.trapped, row.gas, random)
+    axial_hz = row.slow_hz or gas["axial_hz"]
+    after = _stored(gases / f"{name}-{row.tof_ms}ms-{axial_hz:.0f}Hz.npz", fly)["density"]
+    coupling = float(release.coupling(axial_hz))
+    return gas | {
+        "psi": gas["psi"] / coupling**0.5,
+        "envelope": gas["envelope"] / coupling,
+        "full": gas["mu"] / coupling,
+        "density": after * gas["mu"] / coupling,
+        "axial_hz": axial_hz,
+    }
+
+
+def _seed(split: str, row: Row, number: int) -> list[int]:
+    """A rough disk is the smooth one of the same number, on another floor."""
+    return [SEEDS[split], number, *row.gas.replace("rough", "disk").encode()]
+
+
 def _scene(folder: str | Path, split: str, row: Row, number: int) -> Arrays:
     from foreign import release  # reading a stored row needs no PyGPE
 
-    def fly() -> Arrays:
-        psi = release.flown(gas["psi"], gas["mu"], row.tof_ms, axial_hz, slow=bool(row.slow_hz))
-        return {"density": np.float32(abs(psi) ** 2 / gas["mu"])}
-
-    # A rough disk is the smooth one of the same number on another floor.
-    seed = [SEEDS[split], number, *row.gas.replace("rough", "disk").encode()]
-    gases, random = Path(folder, split, "gases"), np.random.default_rng([*seed, 0, 1])
-    name = f"{row.gas}-{number}"
-    gas = _stored(gases / f"{name}.npz", release.trapped, row.gas, np.random.default_rng(seed))
-    axial_hz = row.slow_hz or gas["axial_hz"]
-    density = _stored(gases / f"{name}-{row.tof_ms}ms-{axial_hz:.0f}Hz.npz", fly)["density"]
-    psi = gas["psi"] / np.float32(np.sqrt(release.coupling(axial_hz)))
-
+    gas = (thick_gas if row.thick_hz else _flat_gas)(folder, split, row, number)
+    psi, density = gas["psi"], gas["density"] / gas["full"]
+    random = np.random.default_rng([*_seed(split, row, number), 0, 1])
     wide, axis = release.centred(len(density)), release.centred(len(psi))
     reach = axis[-1] + 1.5 * row.tof_ms - random.uniform(0, 4, (2, 2))
     x, y = (np.arange(-low, high, PIXEL_UM) for low, high in reach)
@@ -201,11 +232,11 @@ def _scene(folder: str | Path, split: str, row: Row, number: int) -> Arrays:
         "pixel_um": PIXEL_UM,
         "psf_um": row.camera.blur_um,
         "tof_ms": float(row.tof_ms),
-        "axial_hz": float(axial_hz),
+        "axial_hz": float(row.thick_hz or gas["axial_hz"]),
         "atoms": float((abs(psi) ** 2).sum() * release.STEP_UM**2),
         "trap": row.gas if row.gas in ("ring", "harmonic") else "box",
-    } | ({"trap_hz": gas["trap_hz"]} if gas["trap_hz"] else {})
-    excess = gas["envelope"] - release.WALL_SHARE * gas["mu"]
+    } | ({"trap_hz": gas["trap_hz"]} if row.gas == "harmonic" else {})
+    excess = gas["envelope"] - release.WALL_SHARE * gas["full"]
     return {
         "image": row.camera(density, wide, (x, y), random),
         **{f"lab.{key}": value for key, value in lab.items()},

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import fft, sparse
 from scipy.integrate import cumulative_trapezoid, solve_ivp
 from scipy.ndimage import distance_transform_edt
+from scipy.optimize import brentq
 from scipy.sparse.linalg import spsolve
 
 from foreign.fields import DT, MS, STEP_UM, evolve, speckle
@@ -118,13 +119,21 @@ def _phonons(points: int, mu: float, density: float, random: np.random.Generator
     return amplitude + 1j * phase
 
 
-def thickness(turns: np.ndarray, *, slow: bool) -> np.ndarray:
-    """b at each of the rising ω_z t: √(1 + ω_z²t²), or the solution of b̈ = ω_z²/b² if `slow`."""
-    if not slow:
-        return np.hypot(1, turns)
-    return solve_ivp(
-        lambda _, b: [b[1], b[0] ** -2], (0, turns[-1]), [1, 0], t_eval=turns, rtol=1e-8
-    ).y[0]
+def swelling(strength: float) -> float:
+    """A Gaussian gas's thickness w, over l_z, for a `strength` g̃n/ħω_z: w⁴ = 1 + `strength` w."""
+    return brentq(lambda w: w**4 - 1 - strength * w, 1, 2 + strength)
+
+
+def thickness(turns: np.ndarray, pushed: float) -> np.ndarray:
+    """b at each of the rising ω_z t, from b̈/ω_z² = (1 − `pushed`)/b³ + `pushed`/b².
+
+    0 is the fast law, √(1 + ω_z²t²), and 1 the slow one. A Gaussian gas has 1 − 1/w⁴.
+    """
+
+    def rates(_: float, state: np.ndarray) -> list[float]:
+        return [state[1], (1 - pushed) / state[0] ** 3 + pushed / state[0] ** 2]
+
+    return solve_ivp(rates, (0, turns[-1]), [1, 0], t_eval=turns, rtol=1e-8).y[0]
 
 
 def widened(psi: np.ndarray, tof_ms: float) -> np.ndarray:
@@ -133,11 +142,11 @@ def widened(psi: np.ndarray, tof_ms: float) -> np.ndarray:
     return np.pad(psi, [(0, 0)] * (psi.ndim - 2) + [(half - psi.shape[-1] // 2,) * 2] * 2)
 
 
-def flown(psi: np.ndarray, mu: float, tof_ms: float, axial_hz: float, *, slow: bool) -> np.ndarray:
+def flown(psi: np.ndarray, mu: float, tof_ms: float, axial_hz: float, pushed: float) -> np.ndarray:
     """ψ after the flight, with the coupling g̃/b. A step turns the phase by 0.15 at most."""
     times = np.linspace(0, tof_ms * MS, 2000)
     dose = cumulative_trapezoid(
-        1 / thickness(frequency(axial_hz) * times, slow=slow), times, initial=0
+        1 / thickness(frequency(axial_hz) * times, pushed), times, initial=0
     )
     clock = mu * dose + times / 2
     marks = np.linspace(0, clock[-1], int(clock[-1] / 0.15) + 2)
