@@ -19,7 +19,7 @@ from bec_ray.scenes.traps import random_traps
 SIDE = 64
 THINNEST = 0.15  # of the peak density, beyond which a vortex is a notch in the edge
 HEALING = 1.1  # 1/√μ, in steps of the grid
-_MU, _GRID, _ROOM, _DT = HEALING**-2, 96, 16, 0.2
+_MU, _GRID, _ROOM, _DT = HEALING**-2, 96, 8, 0.2
 _MOST, _PER_TRAP, _HOLDS = 48, 4, (6 / _MU, 10 / _MU)
 
 
@@ -59,7 +59,7 @@ class TrappedGases:
         psi = torch.where(reverse, psi.conj(), psi)
         charges = torch.where((mirror ^ reverse)[:, 0], -charges, charges)
 
-        time = (11.5 * (0.52 * draw.normal(1, 1)).exp()).clamp(3, 40) / _MU
+        time = (11.5 * (0.42 * draw.normal(1, 1)).exp()).clamp(3, 40) / _MU
         axial = _MU * (draw.log_uniform(0.15, 0.8) if slow else draw.log_uniform(0.55, 4))
         density = gpe.fly(
             gpe.Field(psi, 1.0),
@@ -72,11 +72,11 @@ class TrappedGases:
         ).density
         pixel = FLIGHT_PIXEL * time.sqrt() * (0.05 * draw.normal(1, 1)).exp()
         # A cloud that is larger than the frame is seen off centre, so that a wall shows.
-        middle = draw.uniform() * (36 - 22 * pixel).clamp(min=4) * draw.turn()
+        middle = draw.uniform() * (36 - 17 * pixel).clamp(min=7) * draw.turn()
         axis = (torch.arange(SIDE, device=draw.device) - (SIDE - 1) / 2)[:, None] * pixel
         axes, coarsest = (axis + middle.imag, axis + middle.real), draw.uniform(0.3, 1.7)
         image = _resampled(_photographed(draw, density), axes, torch.maximum(pixel, coarsest))
-        reach = len(density[0]) / 2 - 1 - draw.chance(0.5) * draw.uniform(0, 16)
+        reach = len(density[0]) / 2 - 1 - draw.chance(0.5) * draw.uniform(0, 8)
         image = image.masked_fill((axes[0].abs() > reach) | (axes[1].abs() > reach).mT, math.nan)
         return Shots(
             image,
@@ -96,7 +96,7 @@ def trapped_gases(draw: Draw) -> TrappedGases:
     shape, harmonic = random_traps(draw, z, 1.1 * HEALING / radius)
     # Round boxes with hard walls are the most usual trap.
     wall = (z.abs() - 0.87) * radius / draw.log_uniform(0.3, 1.6)
-    shape = torch.where(draw.chance(0.35), 5 * (wall - 1.4).sigmoid(), shape)
+    shape = torch.where(draw.chance(0.45), 5 * (wall - 1.4).sigmoid(), shape)
     floor = draw.chance(0.3) * draw.uniform(0, 0.08) * draw.swell(z, 14)
     potential = _MU * (shape + ~harmonic * floor).clamp(max=5)
     ground = gpe.Field((1 - potential / _MU).clamp(min=0).sqrt(), 1.0)
@@ -113,12 +113,12 @@ def trapped_gases(draw: Draw) -> TrappedGases:
 
 def _stirred(draw: Draw, amplitude: Tensor, walls: list[WallFlow]) -> gpe.Field:
     """With vortices, thermal phonons, and the sound of an imprint that may be a rough one."""
-    clusters = (draw.chance(0.2) * 1.5 * draw.swell(amplitude, 8)).exp()
+    clusters = (draw.chance(0.1) * 1.5 * draw.swell(amplitude, 8)).exp()
     odds = (amplitude**2 > draw.uniform(0.3, 0.95) * amplitude.amax((1, 2), True) ** 2) * clusters
-    places, apart = draw.scattered(odds, _MOST, HEALING * draw.log_uniform(2.5, 8))
+    places, apart = draw.scattered(odds, _MOST, HEALING * draw.log_uniform(2.3, 5))
     room = (amplitude**2).sum((1, 2), keepdim=True) / (70 * HEALING**2)
-    count = draw.chance(0.96) * (1 + room * draw.uniform())
-    positive = torch.where(draw.chance(0.5), 0.5, draw.uniform(0.7, 1))
+    count = draw.chance(0.96) * (1 + room * draw.uniform() ** 0.7)
+    positive = torch.where(draw.chance(0.5), 0.5, draw.uniform(0.65, 0.9))
     signs = torch.where(torch.rand_like(places.real) < positive[:, 0], 1.0, -1.0)
     charges = signs * apart * (apart.cumsum(1) <= count[:, 0])
     core = HEALING * draw.uniform(0.8, 1.25)
@@ -155,17 +155,19 @@ def _vortices(psi: Tensor, amplitude: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _photographed(draw: Draw, density: Tensor) -> Tensor:
-    """A quarter of the cameras act on the light, through a pupil."""
+    """A sixth of the cameras act on the light, through a pupil."""
     images = []
-    for part, thick in ((density[: draw.count // 4], True), (density[draw.count // 4 :], False)):
+    for part, thick in ((density[: draw.count // 6], True), (density[draw.count // 6 :], False)):
+        if not len(part):
+            continue
         own = replace(draw, count=len(part))
-        noise, blur = own.uniform(), HEALING * own.uniform(0.6, 1.65)
+        noise, blur = own.uniform() ** 1.3, HEALING * own.uniform(0.75, 1.5)
         camera = ForwardModel(
             1.0,
-            imaged_fraction=_MU * 50 * 18 ** -(0.7 * noise + own.uniform(0, 0.3)),
+            imaged_fraction=_MU * 40 * 13 ** -(0.7 * noise + own.uniform(0, 0.3)),
             counted=1.0,
             blur=blur,
-            white_noise=0.025 * 8 ** (0.6 * noise + own.uniform(0, 0.4)),
+            white_noise=0.03 * 6 ** (0.6 * noise + own.uniform(0, 0.4)),
         )
         if thick:
             aperture = own.uniform(1.3, 2.2) / blur
@@ -180,7 +182,7 @@ def _photographed(draw: Draw, density: Tensor) -> Tensor:
         images.append(camera.sample(part))
     image = torch.cat(images)
     fringes = artefacts.fringes(draw.count, (image.shape[1], image.shape[2]), draw.device)
-    image = image + draw.chance(0.3) * draw.uniform(0, 0.06) * fringes
+    image = image + draw.chance(0.2) * draw.uniform(0, 0.05) * fringes
     return image + draw.chance(0.2) * draw.uniform(0, 0.03) * draw.swell(image, 3)
 
 

@@ -1,18 +1,18 @@
 """Training the flight network, on shots that are drawn afresh for every step."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bec_ray.phase.flight.net import INPUTS, SPREAD, TRAINED_PIXELS, flight_inputs
+from bec_ray.phase.flight.net import INPUTS, SPREAD, TRAINED_PIXELS, TRAINED_SIDE, flight_inputs
 from bec_ray.phase.flow.core_net import core_maps
 from bec_ray.phase.flow.learning.maps_task import MapsConfig, MapsTask, poisson_loss
 from bec_ray.scenes.batch import Draw, bells
-from bec_ray.scenes.flown import THINNEST, Shots, TrappedGases, trapped_gases
+from bec_ray.scenes.flown import SIDE, THINNEST, Shots, TrappedGases, trapped_gases
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class FlightTask(MapsTask[TrappedGases]):
     def losses(self, model: nn.Module, batch: dict[str, Tensor], done: float) -> dict[str, Tensor]:
         count, device = len(batch["row"]), batch["row"].device
         with torch.no_grad(), torch.autocast(device.type, enabled=False):
-            gases, slow = self.gases(self.step_at(done), device), max(count // 4, 4)
+            gases, slow = self.gases(self.step_at(done), device), max(count // 6, 1)
             parts = [
-                gases.shots(Draw(max(count - slow, 4), device), slow=False),
+                gases.shots(Draw(max(count - slow, 1), device), slow=False),
                 gases.shots(Draw(slow, device), slow=True),
             ]
             shots = Shots(
@@ -44,7 +44,13 @@ class FlightTask(MapsTask[TrappedGases]):
             error = draw.chance(0.75) * (0.15 * draw.normal(1, 1)).exp()
             phase = shots.phase * error * (0.1 * draw.normal(1, 1)).exp()
             inputs = flight_inputs(shots.image, shots.span * error, phase, torch)
-        maps = core_maps(inputs, model, torch, TRAINED_PIXELS).float()
+        # The frame's rim sets the levels, but holds few vortices.
+        margin = (SIDE - TRAINED_SIDE) // 2
+        inner = slice(None), slice(margin, -margin), slice(margin, -margin)
+        shots = replace(
+            shots, amplitude=shots.amplitude[inner], places=shots.places - margin * (1 + 1j)
+        )
+        maps = core_maps(inputs[inner], model, torch, TRAINED_PIXELS).float()
         with torch.autocast(device.type, enabled=False):
             return _losses(maps, shots)
 
@@ -67,6 +73,6 @@ def _losses(maps: Tensor, shots: Shots) -> dict[str, Tensor]:
         losses["flow"] += 0.5 * ((bell @ excess @ bell) ** 2).sum() / (math.pi * width**2 * count)
     entropy = functional.binary_cross_entropy_with_logits(maps[..., 2], shots.amplitude)
     least = functional.binary_cross_entropy(shots.amplitude, shots.amplitude)
-    losses["envelope"] = 300 * (entropy - least)
-    losses["span"] = 30 * (share * (maps[..., 3] - shots.span.log() / 2) ** 2).mean()
+    losses["envelope"] = 100 * (entropy - least)
+    losses["span"] = 15 * (share * (maps[..., 3] - shots.span.log() / 2) ** 2).mean()
     return losses | {"loss": torch.stack(list(losses.values())).sum()}
