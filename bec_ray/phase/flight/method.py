@@ -59,20 +59,22 @@ class FlightFit(Method):
             raise UnexplainedError("The pixels are too coarse for so short a flight.")
         if min(frame.values.shape) < 16 or not find_cores(frame.at_most(128)).has_cloud:
             raise UnexplainedError("The image shows no cloud.")
-        maps, mu = look(frame, pixel_um, step, views=1 if gas.atoms else 8), None
+        maps = look(frame, pixel_um, step, views=2 if gas.atoms else 8)
         if not (maps.amplitude > 0.7).any():
             raise UnexplainedError("The image is not that of a cold gas after flight.")
+        flat = mu = maps.span / time
         if gas.atoms:
-            mu = experiment.coupling * gas.atoms / ((maps.amplitude**2).sum() * step**2)
-            exposure = Release(time, axial, mu > _SLOW * axial).kicks(1)[1]
-            maps = look(frame, pixel_um, step, span=mu * time, phase=mu * exposure)
-        if not _SPANS[0] < (span := mu * time if mu else maps.span) < _SPANS[1]:
+            flat = experiment.coupling * gas.atoms / ((maps.amplitude**2).sum() * step**2)
+            mu = float(np.clip(mu, flat / _swelling(flat / axial), flat))
+        if not _SPANS[0] < mu * time < _SPANS[1]:
+            low, high = _SPANS
             raise UnexplainedError(
-                f"The flight has μt/ħ = {span:.2g}, and the fit covers {_SPANS[0]:g} to {_SPANS[1]:g}."
+                f"The flight has μt/ħ = {mu * time:.3g}, and the fit covers {low:g} to {high:g}."
             )
-        release = Release(time, axial, span / time > _SLOW * axial)
-        prior = maps.span / time, 0.15 if mu else 0.25
-        return maps, *first_model(frame, pixel_um, maps, release, prior)
+        release = Release(time, axial, bool(flat > _SLOW * axial))
+        if gas.atoms:
+            maps = look(frame, pixel_um, step, span=mu * time, phase=mu * release.kicks(1)[1])
+        return maps, *first_model(frame, pixel_um, maps, release, maps.span / time)
 
     def solve(self) -> Reconstruction:
         maps, model, *_ = self.start
@@ -127,6 +129,14 @@ class FlightFit(Method):
             psi_trap=released * math.sqrt(peak),
             trap_axes_um=model.axes,
         )
+
+
+def _swelling(ratio: float) -> float:
+    """How much thicker than l_z a gas with g̃n = `ratio` ω_z is, which weakens its coupling.
+
+    A Gaussian profile has the least energy at w⁴ = 1 + w g̃n/ω_z.
+    """
+    return float(np.roots([1, 0, 0, -ratio, -1]).real.max())
 
 
 def _reason(count: int, signed: int) -> str:

@@ -18,21 +18,22 @@ _PRICE = 8.0  # nats that each vortex must gain
 _SAME, _NEIGHBOURS = 2.5, 6.0  # in the network's pixels
 _FIRST, _TRIAL, _LAST, _TRIALS = 20, 12, 30, 40  # evaluations in each kind of fit, and the trials
 _ABSORBED = 1.3  # the atoms' noise over what a fit leaves of it
-_BLUR_ERROR = 0.03
+_UNMODELLED = 0.005
+_MU_ERROR, _BLUR_ERROR = 0.03, 0.01
 _MARGIN = 1.0  # of the grid around the cloud, in distances that sound would travel in flight
 
 
 def first_model(
-    frame: Frame, pixel_um: float, maps: Maps, release: Release, mu: tuple[float, float]
+    frame: Frame, pixel_um: float, maps: Maps, release: Release, mu: float
 ) -> tuple[Model, float, float]:
     """The model of a whole image, with the offset and the unit of its `image`.
 
-    `mu` is the chemical potential and the deviation of its logarithm. A blur of 0 is not known.
+    `mu` is the chemical potential. A frame with no more blur than its pixels give has an unknown one.
     """
-    step, rows, columns = 0.95 / mu[0] ** 0.5, *np.nonzero(maps.amplitude > 0.2)
+    step, rows, columns = 0.95 / mu**0.5, *np.nonzero(maps.amplitude > 0.2)
     axes = []
     for along, first in ((columns, maps.origin.real), (rows, maps.origin.imag)):
-        width = np.ptp(along) * maps.step + 2 * _MARGIN * release.time * mu[0] ** 0.5
+        width = np.ptp(along) * maps.step + 2 * _MARGIN * release.time * mu**0.5
         count = fft.next_fast_len(int(width / step), real=True)
         middle = first + maps.step * (along.min() + along.max()) / 2
         axes.append(middle + step * (np.arange(count) - (count - 1) / 2))
@@ -51,7 +52,7 @@ def first_model(
     blur = max(frame.blur * pixel if stated else 0.9 * maps.step, 0.65 * step)
     finest = np.diff(np.diff(image, 2, 0), 2, 1) / 6
     white = float(np.median(finest**2)) / 0.455 + 1e-5
-    prior = [(0, 0.3), (0, 0.1), (np.log(mu[0]), mu[1]), (np.log(blur), _BLUR_ERROR)]
+    prior = [(0, 0.3), (0, 0.1), (np.log(mu), _MU_ERROR), (np.log(blur), _BLUR_ERROR)]
     model = Model(
         image.astype(np.float32),
         frame.weights.clip(0, 1),
@@ -60,7 +61,7 @@ def first_model(
         (x, y),
         WallFlow(amplitude),
         release,
-        mu[0],
+        mu,
         np.array(prior),
         white,
         15 * white + 0.01,
@@ -80,7 +81,9 @@ def with_noise_of(model: Model, state: State) -> Model:
     for _ in range(30):  # the likeliest levels, by steps that keep them positive
         expected = levels @ parts
         levels *= (parts @ (power / expected**2)) / (parts @ (1 / expected))
-    return replace(model, white=levels[0] + 1e-5, counting=_ABSORBED * levels[1] + 1e-3)
+    return replace(
+        model, white=levels[0] + 1e-5, counting=_ABSORBED * levels[1] + _UNMODELLED / model.pixel**2
+    )
 
 
 @dataclass(frozen=True, eq=False)
