@@ -11,6 +11,8 @@ from bec_ray.phase.result import Reconstruction
 _BLOCK_X0 = 0.75  # wider than a vortex core or a thermal ripple
 _EDGE = 0.1  # of the peak above the background
 _PLAIN = 5  # median deviations of the background, which noise alone does not reach
+_BRIGHT = 15  # the same, which neither dust nor the trace of a cloud within one block reaches
+_FINE_X0 = _BLOCK_X0 / 8  # the pixel at which a block has 8
 _REACH, _MARGIN_X0 = 1.25, 3.0  # the window's half-width is the edge's radius × reach + margin
 _WORTH_CROPPING = 0.6  # of the frame's area
 
@@ -83,8 +85,13 @@ def find_region(
     if weights is not None:
         frame = np.where(weights > 0, frame, np.nan)
     inner = _without_padding(frame)
-    cloud = _around_cloud(frame[inner.window], pixel_x0 or 48 / max(frame.shape))
-    return inner if cloud is None else replace(cloud, x=cloud.x + inner.x, y=cloud.y + inner.y)
+    looks = [(scale := pixel_x0 or 48 / max(frame.shape), _PLAIN)]
+    if pixel_x0 is None and scale < _FINE_X0:  # a small cloud may be lost in a large frame's blocks
+        looks = [(scale, _BRIGHT), (_FINE_X0, _BRIGHT), *looks]
+    for look in looks:
+        if cloud := _around_cloud(frame[inner.window], *look):
+            return replace(cloud, x=cloud.x + inner.x, y=cloud.y + inner.y)
+    return inner
 
 
 def _without_padding(frame: np.ndarray) -> Region:
@@ -103,10 +110,12 @@ def _without_padding(frame: np.ndarray) -> Region:
     return whole
 
 
-def _around_cloud(frame: np.ndarray, pixel_x0: float) -> Region | None:
+def _around_cloud(frame: np.ndarray, pixel_x0: float, plain: float) -> Region | None:
+    """The whole frame if a crop would save little, and None if no cloud stands out."""
+    whole = Region(0, 0, frame.shape[1], frame.shape[0])
     side = int(np.clip(_BLOCK_X0 / pixel_x0, 1, max(1, min(frame.shape) // 16)))
     if max(frame.shape) * pixel_x0 < 30 and max(frame.shape) <= 512:
-        return None
+        return whole
     from scipy.ndimage import label, median_filter
 
     stride = max(1, side // 3)  # nine samples to a block are enough
@@ -119,7 +128,7 @@ def _around_cloud(frame: np.ndarray, pixel_x0: float) -> Region | None:
     empty = min((edge for edge in edges if len(edge) > 3), key=np.median, default=blocks[known])
     blocks = np.where(known, blocks - np.median(empty), 0)
     blocks = median_filter(blocks, 3)  # hot pixels and cosmic rays are not clouds
-    if blocks.max() < _PLAIN * np.median(abs(empty - np.median(empty))):
+    if blocks.max() < plain * np.median(abs(empty - np.median(empty))):
         return None
     parts, count = label(blocks > _EDGE * blocks.max(), np.ones((3, 3)))
     if count == 0:
@@ -132,7 +141,7 @@ def _around_cloud(frame: np.ndarray, pixel_x0: float) -> Region | None:
         bounds.append((max(int(low - spare), 0), min(int(high + spare), length)))
     (top, bottom), (left, right) = bounds
     if (bottom - top) * (right - left) > _WORTH_CROPPING * frame.size:
-        return None
+        return whole
     rivals = int(np.count_nonzero(masses > 0.2 * masses.max()))
     note = f"This is the largest of {rivals} bright regions; `roi` picks another." * (rivals > 1)
     return Region(left, top, right - left, bottom - top, note)

@@ -61,7 +61,6 @@ class Entry:
     def describe(self) -> str:
         """The verdict, and what a person should know of how the file was read."""
         count = "" if self.verdict == "undetermined" else f", {len(self.vortices)} vortices"
-        count += " with absolute charges" * (self.absolute and len(self.vortices) > 0)
         masked = ", ".join(f"{n:,} {cause}" for cause, n in self.shot["masked"].items())
         unit = "" if self.shot["unit"] == SIMULATED else f"Input: {self.shot['unit']}."
         parts = f"{self.verdict}{count}. {self.reason}", unit, masked and f"Masked: {masked}."

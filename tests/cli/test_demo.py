@@ -10,7 +10,12 @@ def test_the_demo_simulates_reconstructs_scores_and_draws(bec_ray_command, tmp_p
     rows = [line.split() for line in done.stdout.splitlines() if " certified " in line]
     assert len(rows) == 8
     assert all(float(row[2]) >= 0.999 and min(map(float, row[4:])) >= 0.98 for row in rows)
-    assert matplotlib.image.imread(tmp_path / "out" / "demo" / "demo.png").std() > 0.1
+    (box,) = (line.split() for line in done.stdout.splitlines() if line.startswith("estimated "))
+    vortices, recall, precision, right, _, given = box[-6:]
+    assert vortices == "12" and min(float(recall), float(precision)) > 0.9 and right == given != "0"
+    assert "Charges are absolute" in done.stdout
+    for name in ("demo.png", "flight.png"):
+        assert matplotlib.image.imread(tmp_path / "out" / "demo" / name).std() > 0.1
 
 
 def test_importing_the_package_and_its_command_loads_nothing_heavy():

@@ -19,6 +19,7 @@ from bec_ray.core.vortices import find_vortices, places_of, vortex_table
 from bec_ray.distributed.serve.config import ServeConfig
 from bec_ray.distributed.serve.image_routes import Reconstruct
 from bec_ray.distributed.serve.messages import Question
+from bec_ray.phase.region import find_region
 from bec_ray.phase.result import ABSOLUTE_NOTE, CHARGE_NOTE
 
 STORED = Path(__file__).parents[1] / "fixtures" / "v1"
@@ -91,6 +92,14 @@ def test_in_a_large_frame_all_counts_from_its_first_pixel_and_the_file_stays_sma
     result.save(tmp_path / "a.npz")
     assert (tmp_path / "a.npz").stat().st_size < frame.nbytes / 20
     assert_same(Reconstruction.load(tmp_path / "a.npz"), result)
+
+
+def test_a_small_cloud_of_no_known_scale_is_found_in_a_whole_sensor():
+    frame = np.random.default_rng(0).normal(0, 0.1, (2048, 2048))
+    assert find_region(frame, None).width == 2048
+    frame[900:940, 300:340] += 1
+    found = find_region(frame, None)
+    assert frame[found.window].sum() == pytest.approx(1600, rel=0.03) and found.width < 140
 
 
 def test_other_methods_know_the_place_at_release_only_in_the_trap(fitted, image):
