@@ -23,6 +23,7 @@ WEIGHTS = Path(__file__).with_name("flight.safetensors")
 _LARGEST = 320  # of the network's pixels, along a cloud
 # A list is compared with the maps through these blurs: for each sign, then for the net charge.
 _NEAR, _FAR = 2.0, (3.5, 7.0)
+_WIDTHS, _LEAST = (2.0, 4.0), 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,36 +88,34 @@ class Maps:
         return float((self.depths * excess**2).sum() / (len(excess) * np.pi * _FAR[0] ** 2))
 
     def decoded(self, density: np.ndarray) -> Vortices:
-        """The unit vortices whose blurred sum is nearest to a `density`, (2, rows, columns).
+        """As many vortices of each sign as a `density` (2, rows, columns) holds, where it has them.
 
         Picking its peaks would lose those that share a hole, and with them the far flow.
         """
         rows, columns = (np.arange(length) for length in density.shape[1:])
-        signs = np.array([1, -1])[:, None, None]
-        pull = _blurred(density, _NEAR) + signs * sum(
-            _blurred(density[0] - density[1], width) for width in _FAR
-        )
-        pull -= 9 * (self.amplitude < 0.3)
+        found = Vortices(np.zeros(0, complex), np.zeros(0, int))
+        for sign, own in zip((1, -1), density * (self.amplitude > 0.3), strict=True):
+            wanted = sum(_blurred(own, width) for width in _WIDTHS) / len(_WIDTHS)
+            places: list[complex] = []
 
-        def share(sign: int, row: int, column: int) -> np.ndarray:
-            near, *far = (
-                np.outer(_bell(rows - row, width), _bell(columns - column, width))
-                for width in (_NEAR, *_FAR)
-            )
-            return np.asarray(signs * signs[sign] * sum(far) + (signs == signs[sign]) * near)
+            def share(place: complex) -> np.ndarray:
+                down, across = rows - place.imag, columns - place.real
+                bells = (np.outer(_bell(down, width), _bell(across, width)) for width in _WIDTHS)
+                return np.asarray(sum(bells) / len(_WIDTHS))
 
-        found: list[tuple[int, ...]] = []
-        for _ in range(3):
-            earlier, found = found, []
-            # Each is taken out and put back where it does most good, and then more are added.
-            while earlier or pull.max() > 1.5:
-                if earlier:
-                    pull += share(*earlier.pop(0))
-                if pull.max() > 1.5:
-                    found.append(tuple(map(int, np.unravel_index(pull.argmax(), pull.shape))))
-                    pull -= share(*found[-1])
-        sign, row, column = np.array(found, int).reshape(-1, 3).T
-        return Vortices(self.origin + self.step * (column + 1j * row), 1 - 2 * sign)
+            for _ in range(3):
+                earlier, places = places, []
+                # Each is taken out and put back where it does most good, and then more are added.
+                while earlier or wanted.max() > _LEAST:
+                    if earlier:
+                        wanted += share(earlier.pop(0))
+                    if wanted.max() > _LEAST:
+                        row, column = np.unravel_index(wanted.argmax(), wanted.shape)
+                        places.append(complex(column, row))
+                        wanted -= share(places[-1])
+            at = self.origin + self.step * np.array(places, complex)
+            found += Vortices(at, np.full(len(at), sign))
+        return found
 
 
 def _bell(distance: np.ndarray, width: float) -> np.ndarray:
