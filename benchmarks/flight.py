@@ -21,10 +21,17 @@ from scipy.optimize import minimize_scalar
 
 import bec_ray
 from bec_ray import gpe
+from bec_ray.imaging.lab import Lab
+from bec_ray.phase.flight.maps import Vortices
+from bec_ray.phase.flight.method import FlightFit
+from bec_ray.phase.flight.model import Problem
+from bec_ray.phase.flight.search import search
+from bec_ray.phase.observation import Observation, UnexplainedError
+from bec_ray.phase.settings import ReconstructionConfig
 
 HEADER = (
     f"{'':16}  images   clear  recall  precision  charged   right  fidelity  withheld  honest"
-    "  seconds"
+    "  seconds  limit"
 )
 
 
@@ -32,11 +39,23 @@ def run(scene: FlightScene) -> bec_ray.Reconstruction:
     return bec_ray.reconstruct(scene.image, **scene.lab)
 
 
-def measure(scene: FlightScene) -> tuple[Score, float]:
+def limit(scene: FlightScene) -> float:
+    """The fidelity of the fit that starts from the true vortices."""
+    config = ReconstructionConfig.for_lab(Lab.of(None), **scene.lab)
+    seen = Observation(scene.image.astype(float), config.camera(), None, config.experiment)
+    try:
+        maps, model, *_ = FlightFit(seen).start
+    except UnexplainedError:
+        return 0.0
+    found = search(model, maps, [Vortices(scene.places, scene.charges)])
+    return scene.fidelity(Problem(found.model, found.state).fields(found.state)[1][0], model.axes)
+
+
+def measure(scene: FlightScene) -> tuple[Score, float, float]:
     start = time.process_time()
     result = run(scene)
     seconds = time.process_time() - start
-    return scene.score(result), seconds
+    return scene.score(result), seconds, limit(scene)
 
 
 def pooled(scores: list[Score], *names: str) -> list[np.ndarray]:
@@ -47,14 +66,14 @@ def share(flags: np.ndarray) -> float:
     return flags.mean() if flags.size else np.nan
 
 
-def report(name: str, scores: list[Score], seconds: list[float]) -> None:
+def report(name: str, scores: list[Score], seconds: list[float], limits: list[float]) -> None:
     seen, real, charged, right = pooled(scores, "seen", "real", "charged", "right")
     withheld, fidelity, estimate = pooled(scores, "withheld", "fidelity", "estimate")
     honest = share(abs(estimate - fidelity)[~withheld] <= 0.1)
     print(
         f"{name:16} {len(scores):7} {len(seen):7} {share(seen):7.3f} {share(real):10.3f}",
         f"{share(charged):8.3f} {share(right[real & charged]):7.3f} {np.median(fidelity):9.3f}",
-        f"{share(withheld):9.2f} {honest:7.2f} {np.median(seconds):8.2f}",
+        f"{share(withheld):9.2f} {honest:7.2f} {np.median(seconds):8.2f} {np.median(limits):6.3f}",
         flush=True,
     )
 
@@ -79,8 +98,8 @@ def rows(folder: Path, split: str, names: list[str], every: int) -> None:
     print(HEADER)
     everything = []
     for name in names:
-        scores, seconds = zip(*map(measure, load(folder, split, name)[::every]), strict=True)
-        report(name, scores, seconds)
+        scores, *rest = zip(*map(measure, load(folder, split, name)[::every]), strict=True)
+        report(name, scores, *rest)
         everything += scores
     print()
     calibration(everything)

@@ -21,9 +21,8 @@ from bec_ray.training.weights import load_network
 
 WEIGHTS = Path(__file__).with_name("flight.safetensors")
 _LARGEST = 320  # of the network's pixels, along a cloud
-# A list is compared with the maps through these blurs: for each sign, then for the net charge.
-_NEAR, _FAR = 2.0, (3.5, 7.0)
-_WIDTHS, _LEAST = (2.0, 4.0), 0.4
+_NEAR, _FAR = 2.0, 3.5  # blurs through which a list is compared with the maps, in their pixels
+_LEAST = 0.4  # of a vortex, for which one is listed
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +79,12 @@ class Maps:
         """How far the views' net charge is from that of a list, in vortices squared."""
         at, (rows, columns) = self.pixels(vortices.places), map(np.arange, self.amplitude.shape)
         down, across = (
-            _bell(rows[:, None] - at.imag, _FAR[0]),
-            _bell(columns[:, None] - at.real, _FAR[0]),
+            _bell(rows[:, None] - at.imag, _FAR),
+            _bell(columns[:, None] - at.real, _FAR),
         )
-        excess = _blurred(self.densities[:, 0] - self.densities[:, 1], _FAR[0])
+        excess = _blurred(self.densities[:, 0] - self.densities[:, 1], _FAR)
         excess -= (down * vortices.charges) @ across.T
-        return float((self.depths * excess**2).sum() / (len(excess) * np.pi * _FAR[0] ** 2))
+        return float((self.depths * excess**2).sum() / (len(excess) * np.pi * _FAR**2))
 
     def decoded(self, density: np.ndarray) -> Vortices:
         """As many vortices of each sign as a `density` (2, rows, columns) holds, where it has them.
@@ -93,16 +92,14 @@ class Maps:
         Picking its peaks would lose those that share a hole, and with them the far flow.
         """
         rows, columns = (np.arange(length) for length in density.shape[1:])
+
+        def share(place: complex) -> np.ndarray:
+            return np.outer(_bell(rows - place.imag, _NEAR), _bell(columns - place.real, _NEAR))
+
         found = Vortices(np.zeros(0, complex), np.zeros(0, int))
         for sign, own in zip((1, -1), density * (self.amplitude > 0.3), strict=True):
-            wanted = sum(_blurred(own, width) for width in _WIDTHS) / len(_WIDTHS)
+            wanted = _blurred(own, _NEAR)
             places: list[complex] = []
-
-            def share(place: complex) -> np.ndarray:
-                down, across = rows - place.imag, columns - place.real
-                bells = (np.outer(_bell(down, width), _bell(across, width)) for width in _WIDTHS)
-                return np.asarray(sum(bells) / len(_WIDTHS))
-
             for _ in range(3):
                 earlier, places = places, []
                 # Each is taken out and put back where it does most good, and then more are added.

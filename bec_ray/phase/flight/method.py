@@ -57,7 +57,7 @@ class FlightFit(Method):
         axial = 2e-3 * math.pi * (experiment.trap.axial_hz or 0) / gas.um2_per_ms
         if pixel_um > _COARSEST * (step := FLIGHT_PIXEL * math.sqrt(time)):
             raise UnexplainedError("The pixels are too coarse for so short a flight.")
-        if min(frame.values.shape) < 16 or not find_cores(frame.at_most(128)).has_cloud:
+        if min(frame.values.shape) < 16 or not find_cores(frame).has_cloud:
             raise UnexplainedError("The image shows no cloud.")
         maps = look(frame, pixel_um, step, views=2 if gas.atoms else 8)
         if not (maps.amplitude > 0.7).any():
@@ -142,7 +142,8 @@ def _swelling(ratio: float) -> float:
 def _reason(count: int, signed: int) -> str:
     if not count:
         return "The flight shows no vortex."
-    return f"{count} vort{'ex' if count == 1 else 'ices'} at release, {signed} with an absolute charge."
+    noun = "vortex" if count == 1 else "vortices"
+    return f"{count} {noun} at release, {signed} with an absolute charge."
 
 
 def _with_slopes(psi: np.ndarray, step: float) -> np.ndarray:

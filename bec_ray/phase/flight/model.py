@@ -8,19 +8,22 @@ special case of the forward model, with its own adjoint, and a test holds the tw
 Lengths are in µm with ħ = m = 1, and the density is 1 at its peak.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numba
 import numpy as np
 from scipy import fft
 
 from bec_ray.core.flows import WallFlow
+from bec_ray.phase.flight import kernels
 from bec_ray.phase.flight.maps import Vortices
 from bec_ray.phase.flow.frame import sample
 
-PHASE_SPACE_DENSITY = 100.0  # of the phonons' prior
+# Of the phonons' prior. It is at the cold end, since stronger phonons can stand in for a vortex.
+PHASE_SPACE_DENSITY = 300.0
 _BUMPS, _WALLS = (0.025, 8.0), (0.5, 5.0)  # the RMS and the length, in ξ, of errors in A and of w
+_KICKS = 0.8  # split steps for each radian of the interaction, beyond the first two
 GAIN, BACKGROUND, MU, BLUR = range(4)
 
 
@@ -109,7 +112,7 @@ class Model:
         return (1 / (self.white + self.counting * power)).astype(np.float32)
 
     @cached_property
-    def _modes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def modes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Which modes are kept, their weights in a real field, their deviations and stiffness."""
         squares = squared_wave_numbers(self.amplitude.shape, self.step)
         kept = np.flatnonzero((squares > 0) & (squares < min(4 * self.mu, 9 / self.step**2)))
@@ -131,15 +134,16 @@ class Model:
         return kept, halves, deviations, 1 + spectra * response * seen
 
     def start(self, vortices: Vortices) -> State:
-        return State(vortices, np.zeros((3, len(self._modes[0])), np.complex64), self.prior[:, 0])
+        return State(vortices, np.zeros((3, len(self.modes[0])), np.complex64), self.prior[:, 0])
 
     @cached_property
-    def _slope(self) -> np.ndarray:
+    def slope(self) -> np.ndarray:
         return np.hypot(*np.gradient(self.amplitude, self.step))
 
     @cached_property
-    def _flight(self) -> tuple[np.ndarray, float]:
-        steps = 2 + round(1.2 * self.mu * self.release.kicks(1)[1])
+    def steps(self) -> tuple[np.ndarray, float]:
+        """The free propagators between the kicks, and ∫dt/b for one kick."""
+        steps = 2 + round(_KICKS * self.mu * self.release.kicks(1)[1])
         drifts, exposure = self.release.kicks(min(steps, 10))
         squares = squared_wave_numbers(self.amplitude.shape, self.step, real=False)
         return _phasor(-drifts[:, None, None] * squares / 2), exposure / (len(drifts) - 1)
@@ -159,7 +163,7 @@ class Problem:
         at = model.points(vortices.places)
         self.wall = model.walls.phase(at, vortices.charges).astype(np.float32)
         self.cores = 1 / (model.mu * sample(model.amplitude, at).clip(0.4) ** 2 * model.step**2)
-        kept, halves, deviations, stiffness = model._modes
+        kept, halves, deviations, stiffness = model.modes
         self.forward = (deviations * halves).astype(np.float32)
         self.backward = (deviations / halves).astype(np.float32)
         # About one standard deviation of each unknown, which L-BFGS needs to converge quickly.
@@ -180,15 +184,15 @@ class Problem:
         return State(vortices, start.waves + waves.reshape(3, -1), start.settings + change[-4:])
 
     def fields(self, state: State) -> tuple[np.ndarray, list[np.ndarray], list[np.ndarray]]:
-        """ψ over its amplitude; ψ at release, after each kick and at the end; each kick's factor."""
+        """ψ over its amplitude; ψ at release, after each kick and at last; the kicks' factors."""
         model, shape = self.model, self.model.amplitude.shape
         spectra = np.zeros((3, shape[0], shape[1] // 2 + 1), np.complex64)
         spectra.reshape(3, -1)[:, self.kept] = state.waves * self.forward
         phase, gain, shift = fft.irfft2(spectra, shape, norm="ortho")
         unit = _phasor(phase + self.wall) * np.exp(gain.clip(-3, 2))
-        _multiply_cores(unit, model.walls.inside, *self._cores(state))
-        fields, kicks = [unit * (model.amplitude + model._slope * shift)], []
-        drifts, exposure = model._flight
+        kernels.multiply_cores(unit, model.walls.inside, self._cores(state))
+        fields, kicks = [unit * (model.amplitude + model.slope * shift)], []
+        drifts, exposure = model.steps
         strength = np.float32(exposure * np.exp(state.settings[MU]))
         for index, drift in enumerate(drifts):
             psi = fft.ifft2(fft.fft2(fields[-1]) * drift, overwrite_x=True)
@@ -198,9 +202,9 @@ class Problem:
             fields.append(psi)
         return unit, fields, kicks
 
-    def _cores(self, state: State) -> tuple[np.ndarray, ...]:
+    def _cores(self, state: State) -> np.ndarray:
         at = self.model.points(state.vortices.places)
-        return (np.array([at.real, at.imag, state.vortices.charges, self.cores], np.float32),)
+        return np.array([at.real, at.imag, state.vortices.charges, self.cores], np.float32)
 
     def lenses(self, state: State, axes: tuple[np.ndarray, np.ndarray]) -> list[np.ndarray]:
         """Along x and y: the matrix (pixels, points) of the blur, and its slope in ln(blur)."""
@@ -221,7 +225,7 @@ class Problem:
         model, state = self.model, self.state(change)
         unit, fields, kicks = self.fields(state)
         across, down = self.lenses(state, model.pixel_axes)
-        gain, background = np.float32([np.exp(state.settings[GAIN]), state.settings[BACKGROUND]])
+        gain, background = math.exp(state.settings[GAIN]), float(state.settings[BACKGROUND])
         density = gain * _squared(fields[-1])
         half = down[0] @ density
         seen = half @ across[0].T
@@ -234,17 +238,17 @@ class Problem:
         sideways, by_mu = pull @ across[0], 0.0
         by_blur = np.vdot(pull @ across[1], half) + np.vdot(down[1].T @ sideways, density)
         adjoint = 2 * gain * (down[0].T @ sideways) * fields[-1]
-        drifts, exposure = model._flight
+        drifts, exposure = model.steps
         strength = np.float32(exposure * np.exp(state.settings[MU]))
         for index in reversed(range(len(drifts))):
             if index < len(kicks):
-                by_mu += _undo_kick(adjoint, fields[index + 1], kicks[index], strength)
+                by_mu += kernels.undo_kick(adjoint, fields[index + 1], kicks[index], strength)
             adjoint = fft.ifft2(fft.fft2(adjoint) * drifts[index].conj(), overwrite_x=True)
         by_amplitude = adjoint.conj() * unit
         by_log = adjoint.conj() * fields[0]
-        by_fields = np.array([-by_log.imag, by_log.real, by_amplitude.real * model._slope])
+        by_fields = np.array([-by_log.imag, by_log.real, by_amplitude.real * model.slope])
         by_waves = fft.rfft2(by_fields, norm="ortho").reshape(3, -1)[:, self.kept] * self.backward
-        by_places = _by_places(by_log, model.walls.inside, *self._cores(state)) / model.step
+        by_places = kernels.by_places(by_log, model.walls.inside, self._cores(state)) / model.step
         by_settings = np.array([np.vdot(pull, seen), pull.sum(), by_mu, by_blur])
         gradient = np.concatenate(
             [
@@ -276,7 +280,8 @@ def _phasor(angle: np.ndarray) -> np.ndarray:
 def _minimise(problem: Problem, rounds: int) -> tuple[np.ndarray, float]:
     """L-BFGS for a fixed number of evaluations, in single precision, unlike scipy's."""
     at = np.zeros_like(problem.scales)
-    (cost, slope), history, scale, reach = problem(at), [], 0.4, 1.0
+    (cost, slope), scale, reach = problem(at), 0.4, 1.0
+    history: list[tuple[np.ndarray, np.ndarray, float]] = []
     for _ in range(rounds - 1):
         step, shares = -slope, []
         for moved, bent, product in reversed(history):
@@ -285,7 +290,7 @@ def _minimise(problem: Problem, rounds: int) -> tuple[np.ndarray, float]:
         step *= scale
         for (moved, bent, product), share in zip(history, reversed(shares), strict=True):
             step += (share - bent @ step / product) * moved
-        step *= reach
+        step *= reach / max(1.0, float(abs(step).max()) / 8)  # a wild step could overflow
         trial, new = problem(at + step)
         if (product := (bent := new - slope) @ step) > 0 and trial < cost:
             history, scale = [*history[-7:], (step, bent, product)], product / (bent @ bent)
@@ -294,55 +299,3 @@ def _minimise(problem: Problem, rounds: int) -> tuple[np.ndarray, float]:
         else:
             reach /= 4
     return at, cost
-
-
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _multiply_cores(psi: np.ndarray, inside: np.ndarray, cores: np.ndarray) -> None:
-    """`cores` are the x, y, charges and squared sizes, in steps of the grid."""
-    x = np.arange(psi.shape[1]).astype(np.float32)
-    for row in range(len(psi)):
-        real, imaginary = psi[row].real * inside[row], psi[row].imag * inside[row]
-        for k in range(cores.shape[1] * inside[row].any()):
-            own, down, size = cores[0, k], np.float32(row) - cores[1, k], cores[3, k]
-            turn = cores[2, k] * down
-            for i in range(len(x)):
-                across = x[i] - own
-                scale = np.float32(1) / np.sqrt(across * across + down * down + size)
-                first = real[i]
-                real[i] = (first * across - imaginary[i] * turn) * scale
-                imaginary[i] = (first * turn + imaginary[i] * across) * scale
-        psi[row] = real + np.complex64(1j) * imaginary
-
-
-@numba.njit(cache=True, fastmath=True, error_model="numpy")
-def _by_places(by_log: np.ndarray, inside: np.ndarray, cores: np.ndarray) -> np.ndarray:
-    """The slopes of the cost in each core's x and y, from Re Σ `by_log` δ(ln ψ)."""
-    x, slopes = np.arange(by_log.shape[1]).astype(np.float32), np.zeros((cores.shape[1], 2))
-    for row in range(len(by_log)):
-        real, imaginary = by_log[row].real.copy(), by_log[row].imag.copy()
-        for k in range(cores.shape[1] * inside[row].any()):
-            own, down = cores[0, k], np.float32(row) - cores[1, k]
-            charge, size, by_x, by_y = cores[2, k], cores[3, k], np.float32(0), np.float32(0)
-            for i in range(len(x)):
-                across = x[i] - own
-                square = across * across + down * down + np.float32(1e-8)
-                scale = np.float32(1) / (square * (square + size))
-                inward, around = real[i] * size * scale, imaginary[i] * (square + size) * scale
-                by_x -= inward * across + charge * around * down
-                by_y -= inward * down - charge * around * across
-            slopes[k, 0] += by_x
-            slopes[k, 1] += by_y
-    return slopes
-
-
-@numba.njit(cache=True, fastmath=True)
-def _undo_kick(adjoint: np.ndarray, psi: np.ndarray, kick: np.ndarray, strength: float) -> float:
-    """Takes `adjoint` back through ψ → ψ exp(−i strength |ψ|²). Returns the slope in ln(strength)."""
-    total = np.float32(0)
-    for row in range(psi.shape[0]):
-        for column in range(psi.shape[1]):
-            after, own = psi[row, column], adjoint[row, column]
-            turn = strength * (own.real * after.imag - own.imag * after.real)
-            total += turn * (after.real**2 + after.imag**2)
-            adjoint[row, column] = (own + (turn + turn) * after) * kick[row, column].conjugate()
-    return float(total)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 import numpy as np
 from scipy import fft
@@ -11,16 +12,23 @@ from scipy.sparse.csgraph import connected_components
 
 from bec_ray.core.flows import WallFlow
 from bec_ray.phase.flight.maps import Maps, Vortices
-from bec_ray.phase.flight.model import BLUR, Model, Problem, Release, State, squared_wave_numbers
+from bec_ray.phase.flight.model import Model, Problem, Release, State, squared_wave_numbers
 from bec_ray.phase.flow.frame import Frame, local_mean, sample
 
 _PRICE = 8.0  # nats that each vortex must gain
-_SAME, _NEIGHBOURS = 2.5, 6.0  # in the network's pixels
-_FIRST, _TRIAL, _LAST, _TRIALS = 20, 12, 30, 40  # evaluations in each kind of fit, and the trials
+_CLOSE = 15.0  # nats, by which a trial may lose and be fitted further
+_SAME, _NEIGHBOURS, _FORGET = 2.5, 6.0, 8.0  # in the network's pixels
+_FIRST, _TRIAL, _LAST = 20, 12, 30  # evaluations in each kind of fit
+_TRIALS = 45
+_KEPT = 0.3  # of the phonons, at the start of a trial
+_SHARES, _WIDE = (1.3, 0.9), (0.65, 1.7, 2.5)  # factors on the views and on their mean, for lists
 _ABSORBED = 1.3  # the atoms' noise over what a fit leaves of it
-_UNMODELLED = 0.005
+_UNMODELLED = 0.005  # µm²: the least such noise, which stands for the model's own errors
+# Of the logarithms. A joint fit with the phonons would bias both, so they are held closely.
 _MU_ERROR, _BLUR_ERROR = 0.03, 0.01
-_MARGIN = 1.0  # of the grid around the cloud, in distances that sound would travel in flight
+_MARGIN = 0.75  # of the grid around the cloud, in distances that sound would travel in flight
+
+type Change = tuple[Vortices, Vortices]  # those that go, and those that come
 
 
 def first_model(
@@ -28,7 +36,7 @@ def first_model(
 ) -> tuple[Model, float, float]:
     """The model of a whole image, with the offset and the unit of its `image`.
 
-    `mu` is the chemical potential. A frame with no more blur than its pixels give has an unknown one.
+    `mu` is the chemical potential. A blur that is no more than a pixel's is taken as not known.
     """
     step, rows, columns = 0.95 / mu**0.5, *np.nonzero(maps.amplitude > 0.2)
     axes = []
@@ -97,30 +105,44 @@ class Found:
 
 
 def search(model: Model, maps: Maps, lists: list[Vortices] | None = None) -> Found:
-    """Start from the mean of the views, and try each place where one of them differs from it.
+    """Start from the mean of the views, and try each place where another list differs from it.
 
     `lists` replaces those of the views.
     """
     mean = maps.densities.mean(axis=0)
     if lists is None:
-        lists = [maps.decoded(each) for each in (mean, *maps.densities, 1.5 * mean, 0.7 * mean)]
+        views = (share * view for share, view in zip(cycle(_SHARES), maps.densities))
+        lists = [maps.decoded(each) for each in (mean, *views, *(s * mean for s in _WIDE))]
     best = model.fitted(model.start(lists[0]), _FIRST)
     model = with_noise_of(model, best)
-    best, lost = _inside(model, model.fitted(best, _TRIAL)), []
-    tried: list[tuple[Vortices, Vortices]] = []
+    best = _inside(model, model.fitted(best, _TRIAL))
+    lost: list[tuple[Vortices, float]] = []
+    tried: list[Change] = []
+    changes = _ranked(model, best, lists, maps.step, tried)
     for _ in range(_TRIALS):
-        changes = [change for each in lists for change in _changes(best.vortices, each, maps.step)]
-        fresh = [c for c in changes if not any(_alike(c, old, maps.step) for old in tried)]
-        if not fresh:
+        if not changes:
             break
-        gone, added = max(fresh, key=lambda c: sum(_alike(c, each, maps.step) for each in fresh))
+        gone, added = changes.pop()
         tried += [(gone, added), (added, gone)]
         kept = best.vortices[~np.isin(best.vortices.places, gone.places)]
-        trial = _inside(model, model.fitted(replace(best, vortices=kept + added), _TRIAL))
-        gain = best.cost - trial.cost + _PRICE * (len(best.vortices) - len(trial.vortices))
+        # The phonons have made up for what was wrong, and would hold the trial back.
+        waves = best.waves * np.array([[_KEPT], [_KEPT], [1]], np.float32)
+        trial = model.fitted(replace(best, vortices=kept + added, waves=waves), _TRIAL)
+        trial = _inside(model, trial)
+        if 0 < _price(trial) - _price(best) < _CLOSE:
+            trial = _inside(model, model.fitted(trial, _TRIAL))
+        gain = _price(best) - _price(trial)
         lost.append((added if gain > 0 else gone, abs(gain)))
         if gain > 0:
             best = _inside(model, model.fitted(trial, _TRIAL // 2))
+            # What failed beside this change may succeed now.
+            moved = (gone + added).places[:, None]
+            tried = [
+                (a, b)
+                for a, b in tried[:-2]
+                if abs((a + b).places - moved).min() > _FORGET * maps.step
+            ] + tried[-2:]
+            changes = _ranked(model, best, lists, maps.step, tried)
     model = with_noise_of(model, best)
     best = _inside(model, model.fitted(best, _LAST))
     margins = np.full(len(best.vortices), np.inf)
@@ -128,6 +150,38 @@ def search(model: Model, maps: Maps, lists: list[Vortices] | None = None) -> Fou
         doubted = paired(best.vortices, vortices, _SAME * maps.step) >= 0
         margins[doubted] = np.minimum(margins[doubted], nats)
     return Found(model, best, lists, margins)
+
+
+def _price(state: State) -> float:
+    return state.cost + _PRICE * len(state.vortices)
+
+
+def _ranked(
+    model: Model, state: State, lists: list[Vortices], pixel: float, tried: list[Change]
+) -> list[Change]:
+    """The changes that the lists suggest, with the most promising last.
+
+    That is one which many lists make, where the vortices alone explain the shot worst.
+    """
+    calm = replace(state, waves=state.waves * np.array([[0], [0], [1]], np.float32))
+    rest = model.image - Problem(model, calm).image(calm, model.pixel_axes)
+    tension = local_mean(rest**2, model.weights, 2.5 * pixel / model.pixel)
+    first = complex(model.pixel_axes[0][0], model.pixel_axes[1][0])
+    changes: list[Change] = []
+    votes: list[float] = []
+    for each in lists:
+        for change in _changes(state.vortices, each, pixel):
+            same = (i for i, other in enumerate(changes) if _alike(change, other, pixel))
+            if (index := next(same, len(votes))) == len(votes):
+                changes.append(change)
+                votes.append(0)
+            votes[index] += 1
+    promise = [
+        count * sample(tension, ((gone + added).places - first) / model.pixel).mean()
+        for count, (gone, added) in zip(votes, changes, strict=True)
+    ]
+    fresh = (changes[index] for index in np.argsort(promise))
+    return [each for each in fresh if not any(_alike(each, old, pixel) for old in tried)]
 
 
 def _inside(model: Model, state: State) -> State:
@@ -148,18 +202,23 @@ def paired(these: Vortices, those: Vortices, reach: float) -> np.ndarray:
     return partners
 
 
-def _changes(old: Vortices, new: Vortices, pixel: float) -> Iterator[tuple[Vortices, Vortices]]:
-    """What goes and what comes, in each neighbourhood where two lists differ."""
+def _changes(old: Vortices, new: Vortices, pixel: float) -> Iterator[Change]:
+    """What goes and what comes, in each neighbourhood where two lists differ, and singly."""
     partners = paired(old, new, _SAME * pixel)
     gone, added = old[partners < 0], new[~np.isin(np.arange(len(new)), partners)]
     places = (gone + added).places
     count, groups = connected_components(abs(places[:, None] - places) < _NEIGHBOURS * pixel)
     for group in range(count):
         yield gone[groups[: len(gone)] == group], added[groups[len(gone) :] == group]
+    for index in np.flatnonzero(np.bincount(groups)[groups] > 1):
+        alone = np.arange(len(places)) == index
+        yield gone[alone[: len(gone)]], added[alone[len(gone) :]]
 
 
-def _alike(one: tuple[Vortices, ...], other: tuple[Vortices, ...], pixel: float) -> bool:
+def _alike(one: Change, other: Change, pixel: float) -> bool:
     pairs = list(zip(one, other, strict=True))
     return all(len(a) == len(b) for a, b in pairs) and all(
-        (paired(a, b, _SAME * pixel) >= 0).all() for a, b in pairs
+        any(abs(z - w) < _SAME * pixel and q == r for w, r in zip(b.places, b.charges, strict=True))
+        for a, b in pairs
+        for z, q in zip(a.places, a.charges, strict=True)
     )
