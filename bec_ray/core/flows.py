@@ -11,7 +11,8 @@ _EMPTY = 0.02  # of the envelope's peak amplitude
 class WallFlow:
     """The phase φ with ∇·n∇(θ + φ) = 0, where θ = Σ q arg(z − place) and n = `amplitude`².
 
-    In a disk, φ is the phase of the vortices' images. Places are column + i row.
+    In a disk, φ is the phase of the vortices' images. The amplitude must fall smoothly to 0 at
+    the walls. Places are column + i row.
     """
 
     def __init__(self, amplitude: np.ndarray) -> None:

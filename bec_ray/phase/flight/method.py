@@ -114,7 +114,7 @@ class FlightFit(Method):
                 "slow": bool(model.release.slow),
             },
         )
-        if fidelity < _LEAST_FIDELITY:
+        if fidelity < _LEAST_FIDELITY or (likely.any() and not result.absolute):
             return replace(result, reason=f"{result.reason} The field is too uncertain to give.")
         down, across = (
             resampler((pixels - points[0]) / model.step, len(points))

@@ -23,7 +23,6 @@ from bec_ray.phase.flow.frame import sample
 # Of the phonons' prior. It is at the cold end, since stronger phonons can stand in for a vortex.
 PHASE_SPACE_DENSITY = 300.0
 _BUMPS, _WALLS = (0.025, 8.0), (0.5, 5.0)  # the RMS and the length, in ξ, of errors in A and of w
-_KICKS = 0.8  # split steps for each radian of the interaction, beyond the first two
 GAIN, BACKGROUND, MU, BLUR = range(4)
 
 
@@ -69,6 +68,7 @@ class Model:
         prior: the (mean, deviation) of each of a state's settings.
         white, counting: the noise's variance in a pixel, and that of the atoms at a density of 1
             before they are blurred. `density` is roughly the image without noise.
+        kicks: split steps for each radian of the interaction, beyond the first two.
     """
 
     image: np.ndarray
@@ -83,6 +83,7 @@ class Model:
     white: float
     counting: float
     density: np.ndarray
+    kicks: float = 3.0
 
     @property
     def step(self) -> float:
@@ -143,8 +144,8 @@ class Model:
     @cached_property
     def steps(self) -> tuple[np.ndarray, float]:
         """The free propagators between the kicks, and ∫dt/b for one kick."""
-        steps = 2 + round(_KICKS * self.mu * self.release.kicks(1)[1])
-        drifts, exposure = self.release.kicks(min(steps, 10))
+        steps = 2 + round(self.kicks * self.mu * self.release.kicks(1)[1])
+        drifts, exposure = self.release.kicks(min(steps, 16))
         squares = squared_wave_numbers(self.amplitude.shape, self.step, real=False)
         return _phasor(-drifts[:, None, None] * squares / 2), exposure / (len(drifts) - 1)
 

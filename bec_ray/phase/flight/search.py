@@ -18,15 +18,16 @@ from bec_ray.phase.flow.frame import Frame, local_mean, sample
 _PRICE = 8.0  # nats that each vortex must gain
 _CLOSE = 15.0  # nats, by which a trial may lose and be fitted further
 _SAME, _NEIGHBOURS, _FORGET = 2.5, 6.0, 8.0  # in the network's pixels
-_FIRST, _TRIAL, _LAST = 20, 12, 30  # evaluations in each kind of fit
+_FIRST, _TRIAL, _LAST = 20, 12, 15  # evaluations in each kind of fit
 _TRIALS = 45
+_KICKS = 1.0  # of `Model.kicks` during the trials
 _KEPT = 0.3  # of the phonons, at the start of a trial
 _SHARES, _WIDE = (1.3, 0.9), (0.65, 1.7, 2.5)  # factors on the views and on their mean, for lists
 _ABSORBED = 1.3  # the atoms' noise over what a fit leaves of it
 _UNMODELLED = 0.005  # µm²: the least such noise, which stands for the model's own errors
 # Of the logarithms. A joint fit with the phonons would bias both, so they are held closely.
 _MU_ERROR, _BLUR_ERROR = 0.03, 0.01
-_MARGIN = 0.75  # of the grid around the cloud, in distances that sound would travel in flight
+_MARGIN = 0.9  # of the grid around the cloud, in distances that sound would travel in flight
 
 type Change = tuple[Vortices, Vortices]  # those that go, and those that come
 
@@ -113,6 +114,7 @@ def search(model: Model, maps: Maps, lists: list[Vortices] | None = None) -> Fou
     if lists is None:
         views = (share * view for share, view in zip(cycle(_SHARES), maps.densities))
         lists = [maps.decoded(each) for each in (mean, *views, *(s * mean for s in _WIDE))]
+    exact, model = model.kicks, replace(model, kicks=_KICKS)
     best = model.fitted(model.start(lists[0]), _FIRST)
     model = with_noise_of(model, best)
     best = _inside(model, model.fitted(best, _TRIAL))
@@ -143,7 +145,7 @@ def search(model: Model, maps: Maps, lists: list[Vortices] | None = None) -> Fou
                 if abs((a + b).places - moved).min() > _FORGET * maps.step
             ] + tried[-2:]
             changes = _ranked(model, best, lists, maps.step, tried)
-    model = with_noise_of(model, best)
+    model = replace(with_noise_of(model, best), kicks=exact)
     best = _inside(model, model.fitted(best, _LAST))
     margins = np.full(len(best.vortices), np.inf)
     for vortices, nats in lost:

@@ -14,6 +14,10 @@ from bec_ray.phase.flight.model import Problem, squared_wave_numbers
 from bec_ray.phase.flight.search import Found, paired
 from bec_ray.phase.flow.frame import sample
 
+_OWN, _OTHER, _MARGIN = 1, 2, 8  # columns of `vortex_evidence`
+_NATS = 8.0  # by which two fits of one shot may differ by chance
+_UNTRIED = 100.0  # the margin of a vortex that no trial removed
+
 
 @dataclass(frozen=True)
 class FlightCalibration(Calibration):
@@ -37,7 +41,10 @@ class FlightCalibration(Calibration):
 
     def chances(self, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each vortex's probability, and its charge's confidence."""
-        return expit(evidence @ self.real), expit(evidence @ self.right)
+        # No sign is surer than either the network or the trials make it, whatever else is known.
+        odds, margins = evidence[:, _OWN] - evidence[:, _OTHER], np.expm1(evidence[:, _MARGIN])
+        most = np.maximum(2 * odds, np.where(margins < _UNTRIED - 1, margins / _NATS, 0))
+        return expit(evidence @ self.real), expit(np.minimum(evidence @ self.right, most).clip(0))
 
 
 def misfit(found: Found) -> float:
@@ -68,7 +75,7 @@ def vortex_evidence(found: Found, maps: Maps) -> np.ndarray:
     features = (
         *(1, np.log(own), np.log(other), np.log(sharp), np.log(masses[:, 0].min(axis=0)), votes),
         *((crowding * alike).sum(axis=1), (crowding * ~alike).sum(axis=1)),
-        np.log1p(found.margins.clip(0, 100)),
+        np.log1p(np.where(found.margins < np.inf, found.margins.clip(0, _UNTRIED - 2), _UNTRIED)),
         sample(maps.amplitude, maps.pixels(vortices.places)) ** 2,
         _noise(found),
     )

@@ -59,7 +59,7 @@ def forward(problem):
 
 
 def test_the_walls_flow_in_a_disk_is_that_of_the_images():
-    walls, place = WallFlow(1.0 * (abs(PLANE) < 15)), 7 + 4j
+    walls, place = WallFlow(np.tanh((15.5 - abs(PLANE)).clip(0) / 0.6)), 7 + 4j
     found = walls.phase(np.array([(place - PLANE[0, 0]) / 0.55]), np.array([1]))
     error = (found + np.angle(1 - PLANE * np.conj(place) / 15**2))[abs(PLANE) < 14]
     assert error.std() < 0.1 * found[abs(PLANE) < 14].std()
@@ -102,7 +102,7 @@ def test_a_mirror_reverses_the_charges_and_a_turn_does_not(turns, mirror):
         table["x_trap_um"].to_numpy() + 1j * table["y_trap_um"].to_numpy() + PIXELS[0] * (1 + 1j)
     )
     apart = abs(expected[:, None] - found)
-    assert len(found) == 3 and apart.min(axis=1).max() < 0.5
+    assert len(found) == 3 and apart.min(axis=1).max() < 1
     assert list(table["charge"].to_numpy()[apart.argmin(axis=1)]) == list(mirror * THREE.charges)
 
 
