@@ -11,8 +11,7 @@ _EMPTY = 0.02  # of the envelope's peak amplitude
 class WallFlow:
     """The phase φ with ∇·n∇(θ + φ) = 0, where θ = Σ q arg(z − place) and n = `amplitude`².
 
-    In a disk, φ is the phase of the vortices' images. The amplitude must fall smoothly to 0 at
-    the walls. Places are column + i row.
+    In a disk, φ is the phase of the vortices' images. Places are column + i row.
     """
 
     def __init__(self, amplitude: np.ndarray) -> None:
@@ -30,7 +29,8 @@ class WallFlow:
         currents = steps.T @ sparse.diags_array(own[self._starts] * own[self._ends])
         self._solver = splu((currents @ steps + 1e-9 * nodes).tocsc(), permc_spec="MMD_AT_PLUS_A")
         # θ has no divergence of its own, but on a grid it seems to near a core.
-        self._source = (sparse.diags_array(own**2) @ steps.T - currents).tocsr()
+        enclosed = abs(steps).sum(axis=0) == 4
+        self._source = (sparse.diags_array(own**2 * enclosed) @ steps.T - currents).tocsr()
 
     def phase(self, places: np.ndarray, charges: np.ndarray) -> np.ndarray:
         """φ on the grid, and 0 outside the cloud."""
