@@ -15,8 +15,8 @@ from bec_ray.phase.flight.maps import Maps, Vortices
 from bec_ray.phase.flight.model import Model, Problem, Release, State, squared_wave_numbers
 from bec_ray.phase.flow.frame import Frame, local_mean, sample
 
-_PRICE = 8.0  # nats that each vortex must gain
-_CLOSE = 15.0  # nats, by which a trial may lose and be fitted further
+_PRICE = 3.0  # nats that each vortex must gain
+_CLOSE = 10.0  # nats, by which a trial may lose and be fitted further
 _SAME, _NEIGHBOURS, _FORGET = 2.5, 6.0, 8.0  # in the network's pixels
 _FIRST, _TRIAL, _LAST = 20, 12, 15  # evaluations in each kind of fit
 _TRIALS = 45
