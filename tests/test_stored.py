@@ -17,6 +17,7 @@ from bec_ray.core.datasets import read_dataset
 from bec_ray.core.formats import FORMAT_VERSION
 from bec_ray.core.resuming import read_record
 from bec_ray.evaluation.benchmark import pool
+from bec_ray.phase.flight.trust import FlightCalibration
 from bec_ray.phase.flow import core_net, couplings, weights
 from bec_ray.phase.flow.charges import ChargeCalibration
 from bec_ray.phase.flow.rings import read_rings
@@ -124,6 +125,7 @@ def test_the_flow_networks_give_what_they_gave(folder):
     ("name", "kind", "key", "value"),
     [
         ("charges", ChargeCalibration, "sharpness", 0.91),
+        ("flight-calibration", FlightCalibration, "most_misfit", 2.308),
         ("wave-calibration", WaveCalibration, "least_signal_to_noise", 3.7),
         ("networks-calibration", NetworksCalibration, "least_certainty", 0.55),
     ],

@@ -106,9 +106,11 @@ def solve(
         return method(config.method).result
     missed = ""
     if seen.experiment.flight.tof_ms and seen.experiment.trap.axial_hz:
-        if (flown := method("flight").result).verdict != "undetermined":
+        flown = method("flight").result
+        if method("flight").shows(Evidence.SIGNATURE):
             return flown
-        missed = f" No absolute charges: {flown.reason}"
+        why = flown.reason if flown.verdict == "undetermined" else "The flight hides most signs."
+        missed = f" No absolute charges: {why}"
     result = _by_evidence(method)
     return replace(result, reason=result.reason + missed)
 

@@ -21,15 +21,16 @@ from bec_ray.phase.flight.maps import Maps, Vortices, look
 from bec_ray.phase.flight.model import BLUR, GAIN, MU, Model, Problem, Release
 from bec_ray.phase.flight.search import Found, first_model, paired, search
 from bec_ray.phase.flight.trust import FlightCalibration, field_evidence, misfit, vortex_evidence
-from bec_ray.phase.flow.finder import find_cores
+from bec_ray.phase.flow.finder import CoreMaps, find_cores
 from bec_ray.phase.flow.frame import Frame, resampler, sample
-from bec_ray.phase.methods import Method
+from bec_ray.phase.methods import Evidence, Method
 from bec_ray.phase.observation import UnexplainedError
 from bec_ray.phase.result import Reconstruction
 
 _SPANS = (2.5, 45.0)  # of μt/ħ; the network was trained on a little less
 _SLOW = 1.5  # μ/ħω_z, beyond which the gas thickens by its own pressure
 _COARSEST = 2.0  # of the network's pixels, in one of the shot's
+_PLAIN, _FEWEST = 0.9, 0.7  # a sure core's probability, and the fewest vortices for each
 _LEAST_FIDELITY = 0.5  # that is expected of a field that is given
 
 
@@ -48,6 +49,18 @@ class FlightFit(Method):
             return "It needs `pixel_um`, `axial_hz` and a `tof_ms` above 0."
         return super().objection
 
+    def shows(self, evidence: Evidence) -> bool:
+        """Its signature is a field, or signs for most vortices. Otherwise cores alone are surer."""
+        result = self.result
+        if evidence is Evidence.SIGNATURE:
+            signed = np.count_nonzero(result.vortices["charge"].to_numpy())
+            return result.psi_trap is not None or 2 * signed > len(result.vortices)
+        return super().shows(evidence)
+
+    @cached_property
+    def cores(self) -> CoreMaps:
+        return find_cores(Frame.of(self.observation))
+
     @cached_property
     def start(self) -> tuple[Maps, Model, float, float]:
         """The network's maps, and what `first_model` makes of them."""
@@ -57,7 +70,7 @@ class FlightFit(Method):
         axial = 2e-3 * math.pi * (experiment.trap.axial_hz or 0) / gas.um2_per_ms
         if pixel_um > _COARSEST * (step := FLIGHT_PIXEL * math.sqrt(time)):
             raise UnexplainedError("The pixels are too coarse for so short a flight.")
-        if min(frame.values.shape) < 16 or not find_cores(frame).has_cloud:
+        if min(frame.values.shape) < 16 or not self.cores.has_cloud:
             raise UnexplainedError("The image shows no cloud.")
         maps = look(frame, pixel_um, step, views=2 if gas.atoms else 8)
         if not (maps.amplitude > 0.7).any():
@@ -96,6 +109,8 @@ class FlightFit(Method):
         table = vortex_table(later.real, later.imag, charges, right, real)
         table = table.append_column("x_trap_um", [at.real]).append_column("y_trap_um", [at.imag])
         likely = real >= LEAST_PROBABILITY
+        if len(at) < _FEWEST * np.count_nonzero(self.cores.cores[1] > _PLAIN):
+            raise UnexplainedError("The shot has more plain cores than the fit has vortices.")
         rows, columns = (np.arange(length) * pixel_um for length in seen.image.shape)
         middle = np.average(model.axes[0] + 1j * model.axes[1][:, None], weights=model.amplitude**2)
         result = replace(

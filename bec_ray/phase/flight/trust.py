@@ -14,8 +14,7 @@ from bec_ray.phase.flight.model import Problem, squared_wave_numbers
 from bec_ray.phase.flight.search import Found, paired
 from bec_ray.phase.flow.frame import sample
 
-_OWN, _OTHER, _MARGIN = 1, 2, 8  # columns of `vortex_evidence`
-_NATS = 8.0  # by which two fits of one shot may differ by chance
+_OWN, _OTHER = 1, 2  # columns of `vortex_evidence`
 _UNTRIED = 100.0  # the margin of a vortex that no trial removed
 
 
@@ -41,9 +40,8 @@ class FlightCalibration(Calibration):
 
     def chances(self, evidence: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each vortex's probability, and its charge's confidence."""
-        # No sign is surer than either the network or the trials make it, whatever else is known.
-        odds, margins = evidence[:, _OWN] - evidence[:, _OTHER], np.expm1(evidence[:, _MARGIN])
-        most = np.maximum(2 * odds, np.where(margins < _UNTRIED - 1, margins / _NATS, 0))
+        # Where the network sees both signs alike, as for one centred vortex, nothing else decides.
+        most = 2 * (evidence[:, _OWN] - evidence[:, _OTHER])
         return expit(evidence @ self.real), expit(np.minimum(evidence @ self.right, most).clip(0))
 
 

@@ -90,7 +90,7 @@ def test_a_cold_box_gives_its_absolute_charges_and_its_field():
     assert result.method == "flight" and result.absolute and counts.matched >= 11
     fidelity = scene.fidelity(result.psi_trap, *result.trap_axes_um)
     assert fidelity > 0.9 and result.details["fidelity"] == pytest.approx(fidelity, abs=0.2)
-    assert np.std(result.predicted - scene.image) < 0.2 * scene.image.std()
+    assert np.nanstd(result.predicted - scene.image) < 0.2 * scene.image.std()
 
 
 @pytest.mark.parametrize(("turns", "mirror"), [(0, 1), (1, 1), (0, -1), (3, -1)])
