@@ -53,7 +53,7 @@ class FlightFit(Method):
         """Its signature is a field, or signs for most vortices. Otherwise cores alone are surer."""
         result = self.result
         if evidence is Evidence.SIGNATURE:
-            signed = np.count_nonzero(result.vortices["charge"].to_numpy())
+            signed = int(np.count_nonzero(result.vortices["charge"].to_numpy()))
             return result.psi_trap is not None or 2 * signed > len(result.vortices)
         return super().shows(evidence)
 
