@@ -131,7 +131,7 @@ def test_min_probability_only_cuts_the_list():
     assert chances.min() < 0.5 < chances.max()
     for least, given in ((0.5, None), (0.9, 0.9)):
         listed = bec_ray.reconstruct(image, min_probability=given, **LAB).vortices
-        assert listed.equals(every.filter(chances >= least))
+        np.testing.assert_equal(listed.to_pydict(), every.filter(chances >= least).to_pydict())
 
 
 def test_a_mask_hides_its_pixels_as_an_array_a_file_or_a_labs_key(tmp_path, bec_ray_command):
