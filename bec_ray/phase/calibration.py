@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 
 from bec_ray.core.formats import make_header, parse_header
 from bec_ray.core.staging import staged_file
+from bec_ray.training.weights import own_or
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,11 @@ class Calibration:
     @cache
     def shipped(cls) -> Self:
         return cls.load(cls.path)
+
+    @classmethod
+    def of(cls, model: str | None) -> Self:
+        """That of an adapted model's folder, if it has one."""
+        return cls.load(own_or(cls.path, model)) if model else cls.shipped()
 
     @classmethod
     def load(cls, path: Path) -> Self:

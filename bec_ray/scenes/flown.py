@@ -99,30 +99,36 @@ def trapped_gases(draw: Draw) -> TrappedGases:
     shape = torch.where(draw.chance(0.45), 5 * (wall - 1.4).sigmoid(), shape)
     floor = draw.chance(0.3) * draw.uniform(0, 0.08) * draw.swell(z, 14)
     potential = _MU * (shape + ~harmonic * floor).clamp(max=5)
+    return gases_in(draw, potential)
+
+
+def gases_in(draw: Draw, potential: Tensor, most: float | None = None) -> TrappedGases:
+    """For μ = 1/`HEALING`², on any square grid. Up to `most` vortices are imprinted, if given."""
     ground = gpe.Field((1 - potential / _MU).clamp(min=0).sqrt(), 1.0)
     amplitude = gpe.cool(ground, potential, 5.0, coupling=_MU, mu=_MU, dt=_DT).psi.abs()
     walls = [WallFlow(each) for each in amplitude.numpy(force=True)]
     amplitude, potential = (each.repeat_interleave(_PER_TRAP, 0) for each in (amplitude, potential))
     draw = replace(draw, count=len(amplitude))
-    field, parts = _stirred(draw, amplitude, walls), []
+    field, parts = _stirred(draw, amplitude, walls, most), []
     for hold in _HOLDS:
         field = gpe.evolve(field, potential, hold, coupling=_MU, mu=_MU, dt=_DT)
         parts.append((field.psi, amplitude, *_vortices(field.psi, amplitude)))
     return TrappedGases(*(torch.cat(values) for values in zip(*parts, strict=True)))
 
 
-def _stirred(draw: Draw, amplitude: Tensor, walls: list[WallFlow]) -> gpe.Field:
+def _stirred(draw: Draw, amplitude: Tensor, walls: list[WallFlow], most: float | None) -> gpe.Field:
     """With vortices, thermal phonons, and the sound of an imprint that may be a rough one."""
     clusters = (draw.chance(0.1) * 1.5 * draw.swell(amplitude, 8)).exp()
     odds = (amplitude**2 > draw.uniform(0.3, 0.95) * amplitude.amax((1, 2), True) ** 2) * clusters
     places, apart = draw.scattered(odds, _MOST, HEALING * draw.log_uniform(2.3, 5))
     room = (amplitude**2).sum((1, 2), keepdim=True) / (70 * HEALING**2)
     count = draw.chance(0.96) * (1 + room * draw.uniform() ** 0.7)
+    count = count if most is None else draw.uniform(1, most + 1)
     positive = torch.where(draw.chance(0.5), 0.5, draw.uniform(0.65, 0.9))
     signs = torch.where(torch.rand_like(places.real) < positive[:, 0], 1.0, -1.0)
     charges = signs * apart * (apart.cumsum(1) <= count[:, 0])
     core = HEALING * draw.uniform(0.8, 1.25)
-    flows, axis = [], torch.arange(_GRID, device=draw.device)
+    flows, axis = [], torch.arange(amplitude.shape[-1], device=draw.device)
     fields = amplitude.to(torch.complex64)
     for run, own in enumerate(charges != 0):
         at, turns = places[run, own], charges[run, own]
@@ -151,7 +157,7 @@ def _vortices(psi: Tensor, amplitude: Tensor) -> tuple[Tensor, Tensor]:
     loop = [values_at(fine, corner + step) for step in (0, 1, 1 + 1j, 1j)]
     turns = sum((loop[i] * loop[i - 1].conj()).angle() for i in range(4)) / (2 * math.pi)
     kept = real & (values_at(amplitude, places / 2) ** 2 > THINNEST)
-    return places / 2 - (_GRID - 1) / 2 * (1 + 1j), torch.as_tensor(turns).round() * kept
+    return places / 2 - (psi.shape[-1] - 1) / 2 * (1 + 1j), torch.as_tensor(turns).round() * kept
 
 
 def _photographed(draw: Draw, density: Tensor) -> Tensor:

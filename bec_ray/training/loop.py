@@ -32,7 +32,7 @@ class Shard:
 
 def fit(
     learner: Learner,
-    rows: Shard,
+    rows: Shard | Iterator[Arrays],
     validation: Shard | None,
     *,
     stop_at: int | None = None,
@@ -42,11 +42,11 @@ def fit(
 
     Each pause yields the record just added to `learner.history`: the step, the mean of each loss
     since the last record, and its mean over the validation rows as "validation_<name>".
+    `rows` may also yield this worker's batches, from the learner's step on.
     """
     task, config = learner.task, learner.task.training
-    arrays = task.unpack(rows.table)
+    batches = _batches(learner, rows) if isinstance(rows, Shard) else rows
     held_out = task.unpack(validation.table) if validation else {}
-    order = batch_order(config, rows.total, learner.rank, learner.workers, learner.step)
     end = min(stop_at or learner.steps, learner.steps)
     while learner.step < end:
         count = min(
@@ -55,9 +55,7 @@ def fit(
         sums: dict[str, Tensor] = {}
         learner.model.train()
         for _ in range(count):
-            positions, seeds = next(order)
-            batch = task.make_batch(_take(arrays, positions), seeds, training=True)
-            _accumulate(sums, learner.train_step(batch), 1 / count)
+            _accumulate(sums, learner.train_step(next(batches)), 1 / count)
             if progress:
                 progress(learner.step, learner.steps)
         if validation:
@@ -71,6 +69,13 @@ def fit(
             )
         learner.history.append(record)
         yield record
+
+
+def _batches(learner: Learner, rows: Shard) -> Iterator[Arrays]:
+    task, arrays = learner.task, learner.task.unpack(rows.table)
+    order = batch_order(task.training, rows.total, learner.rank, learner.workers, learner.step)
+    for positions, seeds in order:
+        yield task.make_batch(_take(arrays, positions), seeds, training=True)
 
 
 @torch.no_grad()

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.distributed as dist
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from bec_ray.training.muon import Muon
 from bec_ray.training.task import Arrays, Task
@@ -25,6 +26,17 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
+class _Losses(nn.Module):
+    """A task may call its model in parts, and DistributedDataParallel needs one call."""
+
+    def __init__(self, task: Task, model: nn.Module) -> None:
+        super().__init__()
+        self.task, self.model = task, model
+
+    def forward(self, batch: dict[str, Tensor], done: float) -> dict[str, Tensor]:
+        return self.task.losses(self.model, batch, done)
+
+
 class Learner:
     """A task's model and optimiser on one worker, `step` steps into a run of `steps`.
 
@@ -41,6 +53,12 @@ class Learner:
         config = task.training
         torch.manual_seed(config.seed)
         self.model = task.build_model().to(device)
+        self._alone = _Losses(task, self.model)
+        self._shared: nn.Module = self._alone
+        if workers > 1:
+            self._shared = DistributedDataParallel(
+                self._alone, forward_sync_buffers=False, find_unused_parameters=True
+            )
         groups = task.parameter_groups(self.model)
         self.optimiser: torch.optim.Optimizer = (
             Muon(groups, config.learning_rate, config.weight_decay)
@@ -65,8 +83,7 @@ class Learner:
         share = len(next(iter(batch.values()))) / config.batch_size
         losses = {name: share * value for name, value in self.losses(batch).items()}
         self.optimiser.zero_grad()
-        self.scaler.scale(losses["loss"]).backward()
-        self.add_up([p.grad for p in self.model.parameters() if p.grad is not None])
+        self.scaler.scale(self.workers * losses["loss"]).backward()  # DDP takes the workers' mean
         if config.clip_norm is not None:
             self.scaler.unscale_(self.optimiser)
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), config.clip_norm)
@@ -81,7 +98,8 @@ class Learner:
             for name, array in batch.items()
         }
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            return self.task.losses(self.model, tensors, self.step / self.steps)
+            losses = self._shared if torch.is_grad_enabled() else self._alone
+            return dict(losses(tensors, self.step / self.steps))
 
     def seed_torch(self) -> None:
         """Tie torch's random numbers to the step, so that a resumed run draws the same ones."""

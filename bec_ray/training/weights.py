@@ -46,6 +46,11 @@ def weights_file(path: str | Path) -> Path:
     return path
 
 
+def own_or(shipped: Path, model: str | None) -> Path:
+    """The file of this name in an adapted `model`'s folder, or else the package's."""
+    return own if model and (own := Path(model, shipped.name)).is_file() else shipped
+
+
 def weights_digest(path: str | Path) -> str:
     """The start of the file's SHA-256, which tells one model from another."""
     return hashlib.sha256(weights_file(path).read_bytes()).hexdigest()[:12]

@@ -1,10 +1,8 @@
 """What the network makes of a shot, and the lists of vortices that its maps suggest."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import product
-from operator import attrgetter
 from pathlib import Path
 from typing import Self
 
@@ -15,9 +13,8 @@ from scipy.special import expit
 from bec_ray.phase.flight.net import SPREAD, TRAINED_PIXELS, flight_inputs
 from bec_ray.phase.flow.core_net import STRIDE, core_maps
 from bec_ray.phase.flow.frame import Frame, local_mean, resampler, sample, smooth
-from bec_ray.phase.flow.weights import KIND, layers_of
+from bec_ray.phase.flow.weights import load_layers
 from bec_ray.phase.observation import UnexplainedError
-from bec_ray.training.weights import load_network
 
 WEIGHTS = Path(__file__).with_name("flight.safetensors")
 _LARGEST = 320  # of the network's pixels, along a cloud
@@ -125,13 +122,15 @@ def _blurred(density: np.ndarray, width: float) -> np.ndarray:
     return smooth(density, extra**0.5) * width**2 / extra
 
 
-@cache
-def _layers() -> dict[str, Callable[[np.ndarray], np.ndarray]]:
-    return layers_of(load_network(WEIGHTS, KIND, attrgetter("arrays")))
-
-
 def look(
-    frame: Frame, pixel_um: float, step: float, *, span: float = 0, phase: float = 0, views: int = 8
+    frame: Frame,
+    pixel_um: float,
+    step: float,
+    *,
+    span: float = 0,
+    phase: float = 0,
+    views: int = 8,
+    model: str | None = None,
 ) -> Maps:
     """For a whole image. `span` and `phase` are those of `flight_inputs`.
 
@@ -151,11 +150,11 @@ def look(
     known = frame.weights > 0
     values, share = filters[0] @ np.array([frame.values * known, known]) @ filters[1].T
     image = np.where(share > 0.6, values / share.clip(0.6), np.nan).astype(np.float32)
-    seen = []
+    seen, layers = [], load_layers(WEIGHTS, model)
     for turns, mirror in [*product(range(4), (1, -1))][:views]:
         view = np.rot90(image[::mirror], turns)[None]
         inputs = flight_inputs(view, np.float32(span), np.float32(phase), np)
-        maps = np.rot90(core_maps(inputs, _layers(), np, TRAINED_PIXELS)[0], -turns)[::mirror]
+        maps = np.rot90(core_maps(inputs, layers, np, TRAINED_PIXELS)[0], -turns)[::mirror]
         seen.append(np.moveaxis(maps, -1, 0)[[*(0, 1)[::mirror], 2, 3]])
     stack = np.array(seen, float)
     amplitude = expit(stack[:, 2]).mean(axis=0)

@@ -27,9 +27,9 @@ from bec_ray.phase.methods import Evidence, Method
 from bec_ray.phase.observation import UnexplainedError
 from bec_ray.phase.result import Reconstruction
 
-_SPANS = (2.5, 45.0)  # of μt/ħ; the network was trained on a little less
-_SLOW = 1.5  # μ/ħω_z, beyond which the gas thickens by its own pressure
-_COARSEST = 2.0  # of the network's pixels, in one of the shot's
+SPANS = (2.5, 45.0)  # of μt/ħ; the network was trained on a little less
+SLOW = 1.5  # μ/ħω_z, beyond which the gas thickens by its own pressure
+COARSEST = 2.0  # of the network's pixels, in one of the shot's
 _PLAIN, _FEWEST = 0.9, 0.7  # a sure core's probability, and the fewest vortices for each
 _LEAST_FIDELITY = 0.5  # that is expected of a field that is given
 
@@ -59,7 +59,7 @@ class FlightFit(Method):
 
     @cached_property
     def cores(self) -> CoreMaps:
-        return find_cores(Frame.of(self.observation))
+        return find_cores(Frame.of(self.observation), model=self.model)
 
     @cached_property
     def start(self) -> tuple[Maps, Model, float, float]:
@@ -68,25 +68,26 @@ class FlightFit(Method):
         gas, pixel_um = experiment.gas, experiment.optics.pixel_um or 0.0
         time = experiment.flight.tof_ms * gas.um2_per_ms
         axial = 2e-3 * math.pi * (experiment.trap.axial_hz or 0) / gas.um2_per_ms
-        if pixel_um > _COARSEST * (step := FLIGHT_PIXEL * math.sqrt(time)):
+        if pixel_um > COARSEST * (step := FLIGHT_PIXEL * math.sqrt(time)):
             raise UnexplainedError("The pixels are too coarse for so short a flight.")
         if min(frame.values.shape) < 16 or not self.cores.has_cloud:
             raise UnexplainedError("The image shows no cloud.")
-        maps = look(frame, pixel_um, step, views=2 if gas.atoms else 8)
+        maps = look(frame, pixel_um, step, views=2 if gas.atoms else 8, model=self.model)
         if not (maps.amplitude > 0.7).any():
             raise UnexplainedError("The image is not that of a cold gas after flight.")
         flat = mu = maps.span / time
         if gas.atoms:
             flat = experiment.coupling * gas.atoms / ((maps.amplitude**2).sum() * step**2)
             mu = float(np.clip(mu, flat / _swelling(flat / axial), flat))
-        if not _SPANS[0] < mu * time < _SPANS[1]:
-            low, high = _SPANS
+        if not SPANS[0] < mu * time < SPANS[1]:
+            low, high = SPANS
             raise UnexplainedError(
                 f"The flight has μt/ħ = {mu * time:.3g}, and the fit covers {low:g} to {high:g}."
             )
-        release = Release(time, axial, bool(flat > _SLOW * axial))
+        release = Release(time, axial, bool(flat > SLOW * axial))
         if gas.atoms:
-            maps = look(frame, pixel_um, step, span=mu * time, phase=mu * release.kicks(1)[1])
+            phase = mu * release.kicks(1)[1]
+            maps = look(frame, pixel_um, step, span=mu * time, phase=phase, model=self.model)
         return maps, *first_model(frame, pixel_um, maps, release, maps.span / time)
 
     def solve(self) -> Reconstruction:
@@ -95,7 +96,7 @@ class FlightFit(Method):
 
     def answer(self, found: Found) -> Reconstruction:
         """docs/flight.md lists the `details`."""
-        seen, calibration = self.observation, FlightCalibration.shipped()
+        seen, calibration = self.observation, FlightCalibration.of(self.model)
         maps, _, offset, unit = self.start
         model, state, pixel_um = found.model, found.state, seen.experiment.optics.pixel_um or 0.0
         if (excess := misfit(found)) > calibration.most_misfit:

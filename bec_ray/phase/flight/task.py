@@ -52,10 +52,10 @@ class FlightTask(MapsTask[TrappedGases]):
         )
         maps = core_maps(inputs[inner], model, torch, TRAINED_PIXELS).float()
         with torch.autocast(device.type, enabled=False):
-            return _losses(maps, shots)
+            return flight_losses(maps, shots)
 
 
-def _losses(maps: Tensor, shots: Shots) -> dict[str, Tensor]:
+def flight_losses(maps: Tensor, shots: Shots) -> dict[str, Tensor]:
     """Poisson's for each sign, and the error of the blurred charge, which sets the far flow."""
     axis, count = torch.arange(maps.shape[1], device=maps.device), len(maps)
     spread, losses = torch.full_like(shots.charges, SPREAD), {}

@@ -1,8 +1,8 @@
 """The core finder: where the vortices of any cloud are, and how likely each is to be real."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from bec_ray.core.vortices import LEAST_PROBABILITY
 from bec_ray.phase.flow.core_net import STRIDE, core_maps, network_inputs
 from bec_ray.phase.flow.core_odds import candidate_features, log_odds
 from bec_ray.phase.flow.frame import Frame, local_mean, sample
-from bec_ray.phase.flow.weights import layers_of, shipped
+from bec_ray.phase.flow.weights import load_layers
 
+CORES, ODDS = (Path(__file__).with_name(f"{name}.safetensors") for name in ("cores", "odds"))
 THIN = 0.12  # of the envelope's peak, below which a place is outside the cloud
 _FIRST, _LARGEST = 300, 1500  # the sides of the first, binned look at an image, and of any look
 _NARROW, _WIDE = 1.8, 5.0  # σ of a core in a frame's pixels, between which the network is best
@@ -33,6 +34,7 @@ class CoreMaps:
         nearby: the probability of a vortex within a core's σ, or within 1.5 pixels.
         envelope: the density without cores, as a share of its peak.
         width: σ of a core.
+        model: the folder of an adapted model, or None for the package's.
     """
 
     frame: Frame
@@ -40,6 +42,7 @@ class CoreMaps:
     nearby: np.ndarray
     envelope: np.ndarray
     width: float
+    model: str | None = None
 
     @property
     def has_cloud(self) -> bool:
@@ -79,7 +82,8 @@ class CoreMaps:
         """Complex places in the image's pixels, and their probabilities, the likeliest first."""
         places, chances = self.candidates
         if len(places):
-            chances = expit(log_odds(self.features, np.ones((1, len(places))), _layers("odds"), np))
+            layers = load_layers(ODDS, self.model)
+            chances = expit(log_odds(self.features, np.ones((1, len(places))), layers, np))
         order = np.argsort(-chances, kind="stable")
         return self.frame.origin + self.frame.step * places[order], chances[order]
 
@@ -140,17 +144,17 @@ class CoreMaps:
         return float(0.36 * max(height, 1e-9 * peak) / (spread + 1e-30))
 
 
-def find_cores(whole: Frame, width: float | None = None) -> CoreMaps:
+def find_cores(whole: Frame, width: float | None = None, model: str | None = None) -> CoreMaps:
     """Look at the whole image, binned, and again at the cloud alone until its cores are resolved.
 
     `width` is a core's σ in the image's pixels, if it is known.
     """
-    maps = _look(whole.at_most(_FIRST), width)
+    maps = _look(whole.at_most(_FIRST), width, model)
     for _ in range(3):
         frame = _next_frame(whole, maps, width) if maps.has_cloud else maps.frame
         if frame.step == maps.frame.step and frame.values.size > 0.4 * maps.frame.values.size:
             break
-        maps = _look(frame, width)
+        maps = _look(frame, width, model)
     return maps
 
 
@@ -167,12 +171,7 @@ def _next_frame(whole: Frame, maps: CoreMaps, width: float | None) -> Frame:
     return frame.binned(max(step, int(np.ceil(np.sqrt(frame.values.size) / _LARGEST))))
 
 
-@cache
-def _layers(name: str) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
-    return layers_of(shipped(name))
-
-
-def _look(frame: Frame, width: float | None) -> CoreMaps:
+def _look(frame: Frame, width: float | None, model: str | None) -> CoreMaps:
     """A small frame is also seen transposed, since the mean of the two errs less."""
     # A density's mean is not negative, so such an image has an offset.
     values = frame.values - min(np.average(frame.values, weights=frame.weights + 1e-300), 0)
@@ -182,15 +181,14 @@ def _look(frame: Frame, width: float | None) -> CoreMaps:
     for turns, mirror in ((0, 1), (1, -1))[: max(1, _VIEW_PIXELS // image.size)]:
         view = np.rot90(image[::mirror], turns)
         padded = np.pad(view, [(0, -side % STRIDE) for side in view.shape], constant_values=np.nan)
-        maps = core_maps(network_inputs(padded[None], hint, np), _layers("cores"), np)
+        maps = core_maps(network_inputs(padded[None], hint, np), load_layers(CORES, model), np)
         maps = np.rot90(maps[0, : view.shape[0], : view.shape[1]], -turns)[::mirror]
         log_density, near, log_width, envelope = np.moveaxis(maps, -1, 0)
         views.append([np.exp(log_density.clip(-40, 3)), expit(near), expit(envelope), log_width])
     density, nearby, envelope, log_width = np.mean(views, axis=0)
     weights = (density * nearby).astype(float) ** 2 + 1e-300
-    return CoreMaps(
-        frame, density, nearby, envelope, float(np.exp(np.average(log_width, weights=weights)))
-    )
+    typical = float(np.exp(np.average(log_width, weights=weights)))
+    return CoreMaps(frame, density, nearby, envelope, typical, model)
 
 
 def _decode(density: np.ndarray, nearby: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:

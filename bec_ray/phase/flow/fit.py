@@ -39,10 +39,12 @@ class FlowFit(Method):
         return super().shows(evidence)
 
     def solve(self) -> Reconstruction:
-        return _fit(self.observation, self.seed, self.min_probability)
+        return _fit(self.observation, self.seed, self.min_probability, self.model)
 
 
-def _fit(seen: Observation, seed: int, min_probability: float | None) -> Reconstruction:
+def _fit(
+    seen: Observation, seed: int, min_probability: float | None, model: str | None
+) -> Reconstruction:
     """`seed` is for the annealing of the charges, and `min_probability` is 0.5 by default.
 
     The verdict is "undetermined" without a cloud, or if noise could hide even an empty core. The
@@ -57,7 +59,8 @@ def _fit(seen: Observation, seed: int, min_probability: float | None) -> Reconst
     if not 0 < unit < np.inf or min(image.shape) < STRIDE:
         return result
     frame = replace(frame, values=frame.values / unit)
-    if not (maps := find_cores(_unclipped(frame, seen.image / unit), core_pixels)).has_cloud:
+    maps = find_cores(_unclipped(frame, seen.image / unit), core_pixels, model)
+    if not maps.has_cloud:
         return result
     (places, chances), count = maps.cores, len(maps.likely)
     details = maps.details(unit) | {"omega": None, "c_nl": None, "balanced": False}

@@ -11,11 +11,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import expit
 
-from bec_ray.training.weights import load_network
+from bec_ray.training.weights import Stored, load_network, own_or
 
 KIND = "flow network"
 _ARRAYS = attrgetter("arrays")
 _STRIP = 512  # pixels whose windows are copied at once, so that they stay in the cache
+
+type Layers = dict[str, Callable[[np.ndarray], np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,16 @@ def shipped(name: str) -> dict[str, np.ndarray]:
     return load_network(Path(__file__).with_name(f"{name}.safetensors"), KIND, _ARRAYS)
 
 
-def layers_of(tensors: dict[str, np.ndarray]) -> dict[str, Callable[[np.ndarray], np.ndarray]]:
+def load_layers(shipped: Path, model: str | None = None) -> Layers:
+    """A network of the package, or the one that `model` has in its place."""
+    return load_network(own_or(shipped, model), KIND, _layers)
+
+
+def _layers(stored: Stored) -> Layers:
+    return layers_of(stored.arrays)
+
+
+def layers_of(tensors: dict[str, np.ndarray]) -> Layers:
     names = (key.removesuffix(".bias") for key in tensors if key.endswith(".bias"))
     layers = {name: Layer(tensors[f"{name}.weight"], tensors[f"{name}.bias"]) for name in names}
     return {**layers, "relu": partial(np.maximum, 0), "sigmoid": expit}

@@ -51,10 +51,10 @@ class CoreTask(MapsTask[Gases]):
             inputs = network_inputs(scene.image, hint, torch)
         maps = core_maps(inputs, model, torch).float()
         with torch.autocast(rows.device.type, enabled=False):
-            return _losses(maps, scene)
+            return core_losses(maps, scene)
 
 
-def _losses(maps: Tensor, scene: SceneBatch) -> dict[str, Tensor]:
+def core_losses(maps: Tensor, scene: SceneBatch) -> dict[str, Tensor]:
     """One for each of the four maps."""
     log_density, log_odds, log_width, envelope = maps.unbind(-1)
     y, x = (torch.arange(length, device=maps.device) for length in maps.shape[1:3])
