@@ -1,8 +1,10 @@
 from . import gpe as gpe
 from . import pgpe as pgpe
 from . import sine_gordon as sine_gordon
+from . import turbulence as turbulence
 from .core.errors import BecRayError as BecRayError
 from .core.errors import InputError as InputError
+from .evaluation.score import score as score
 from .files.readers import Shot as Shot
 from .files.readers import read_image as read_image
 from .files.readers import read_shot as read_shot
@@ -16,3 +18,5 @@ from .inference.scan import infer_scan as infer_scan
 from .phase.batch import reconstruct_files as reconstruct_files
 from .phase.reconstruct import reconstruct as reconstruct
 from .phase.result import Reconstruction as Reconstruction
+from .plots.report import Report as Report
+from .plots.report import report as report

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 # Outside a cloud the field is tiny and its phase winds at random. A place is inside where the
 # density, smoothed over one oscillator length, is this share of what a typical atom sees.
 _CLOUD_SHARE = 0.12
+_THIN = 0.05  # of the typical density: a patch below it is a core, or else is empty space
+_MOST_ZEROS, _FEW_PIXELS, _CONE = 4, 9, 0.3  # of such a core: see `exact_vortices`
 LEAST_CONFIDENCE = 0.8  # a charge that is less likely right is given as 0
 LEAST_PROBABILITY = 0.5  # by default, a core that is less likely a vortex is not listed
 
@@ -59,6 +61,34 @@ def find_vortices(psi: np.ndarray) -> pa.Table:
     row, column = np.nonzero(turns)
     u, v = _bilinear_zero(*(psi[row + i, column + j] for i in (0, 1) for j in (0, 1)))
     return vortex_table(column + u, row + v, np.sign(turns[row, column]))
+
+
+def exact_vortices(psi: np.ndarray) -> pa.Table:
+    """The vortices of a field's cloud, without the windings of the empty space around or within it.
+
+    It needs no length. A thin patch is a core if it holds only a few zeros, and if |ψ| rises across
+    it: the median is 0.71 of the value at its rim for a charge of 1, and 0.35 for a charge of 3.
+    """
+    from scipy.ndimage import label
+
+    found, amplitude = find_vortices(psi), abs(psi)
+    if not len(found):
+        return found
+    rim = np.sqrt(_THIN * typical_density(amplitude**2))
+    patches, count = label(amplitude < rim, np.ones((3, 3)))
+    row, column = np.nonzero(windings(psi))
+    own = np.max([patches[row + i, column + j] for i in (0, 1) for j in (0, 1)], axis=0)
+    zeros, pixels, flat = (
+        np.bincount(each.ravel(), minlength=count + 1)
+        for each in (own, patches, patches[amplitude < _CONE * rim])
+    )
+    is_core = (zeros <= _MOST_ZEROS) & ((pixels <= _FEW_PIXELS) | (2 * flat < pixels))
+    return found.filter((own == 0) | is_core[own])
+
+
+def typical_density(density: np.ndarray) -> float:
+    """What a typical atom sees: Σn²/Σn."""
+    return float(np.average(density, weights=density / density.max()))
 
 
 def in_cloud(

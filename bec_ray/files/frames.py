@@ -192,6 +192,7 @@ def shot_axis(stored: Stored, lab: Lab) -> int | None:
 
 def _axis_without_cloud(values: np.ndarray) -> int:
     """A cloud rises and falls along the axes of its image, and not from shot to shot."""
+    values = abs(values) ** 2 if np.iscomplexobj(values) else values
 
     def bump(axis: int) -> float:
         others = tuple({0, 1, 2} - {axis})
@@ -216,11 +217,9 @@ def load_array(stored: Stored, lab: Lab) -> np.ndarray:
         raise InputError("its index starts again for each frame, but the last frame is cut short.")
     if stored.frames > 1:
         values = values.reshape(stored.frames, -1, values.shape[1])
-    elif lab.stack and values.dtype.kind != "c":
+    elif lab.stack:
         axis = shot_axis(stored, lab)
         values = np.moveaxis(values, _axis_without_cloud(values) if axis is None else axis, 0)
-    if values.dtype.kind == "c":
-        raise InputError("it is complex. Save the density, abs(psi)**2.")
     if lab.channel and not lab.stack and values.ndim == 3 and len(values) in (3, 4):
         values = np.moveaxis(values, 0, 2) if values.shape[2] > 4 else values  # planar colour
     photo = values.ndim == 3 and values.shape[2] in (3, 4) and min(values.shape[:2]) > 4

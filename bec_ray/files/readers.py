@@ -31,6 +31,7 @@ from bec_ray.imaging.lab import Lab
 
 MAX_VALUES = 16 * MAX_PIXELS  # in one array of one file
 AS_STORED, OPTICAL, COLUMN = "as stored, uncalibrated", "optical density, uncalibrated", "atoms/µm²"
+FIELD = "complex field"
 Files = File | Sequence[File] | Mapping[str, File]
 
 
@@ -38,7 +39,7 @@ Files = File | Sequence[File] | Mapping[str, File]
 class Shot:
     """An image, with what its file says about it. `bec_ray.reconstruct` takes one."""
 
-    image: np.ndarray  # float64, [row, column]; NaN where masked
+    image: np.ndarray  # float64, or complex for a field; [row, column]; NaN where masked
     unit: str = AS_STORED
     masked: dict[str, int] = field(default_factory=dict)  # the number of pixels, by cause
     variables: dict[str, Scalar] = field(default_factory=dict)  # the scan's, from the file
@@ -131,25 +132,38 @@ def read_mask(file: File) -> np.ndarray:
     return read_image(file)
 
 
-def as_image(values: object, name: str = "image") -> np.ndarray:
-    """A float64 copy of a real 2D array. Axes of length 1 are dropped; masked pixels become NaN."""
+def as_image(values: object, name: str = "image", *, or_field: bool = False) -> np.ndarray:
+    """A 2D array as float64; or, if it may be a field and is complex, as complex128.
+
+    It is a copy. Axes of length 1 are dropped, and masked pixels become NaN.
+    """
     try:
         array = np.asanyarray(values)
     except ValueError:
         raise InputError(f"{name} has rows of different lengths.") from None
     if array.ndim > 2:
         array = array.squeeze()
-    if array.dtype.kind == "c":
+    if array.dtype.kind == "c" and not or_field:
         raise InputError(f"{name} is complex. Give its density, abs(psi)**2.")
     if array.dtype.kind in "SU" and array.ndim == 0:
         raise InputError(f"{name} must be an array. Read a file with bec_ray.read_shot first.")
-    if array.dtype.kind not in "iuf":
+    if array.dtype.kind not in "iufc":
         raise InputError(f"{name} must hold numbers, got {array.dtype}.")
     if array.ndim != 2 or array.size == 0:
         raise InputError(f"{name} must be one 2D image, got shape {array.shape}.")
     if array.size > MAX_PIXELS:
         raise LimitError(f"{name} is {describe(array.shape)}; the limit is 8192 × 8192. Crop it.")
-    return np.asarray(np.ma.filled(array.astype(np.float64, order="C"), np.nan))
+    kind = complex if array.dtype.kind == "c" else float
+    return np.asarray(np.ma.filled(array.astype(kind, order="C"), np.nan))
+
+
+def as_field(values: object, name: str = "psi") -> np.ndarray:
+    """A complex 2D array, with 0 for any value that is masked or not finite."""
+    psi = as_image(values, name, or_field=True).astype(complex, copy=False)
+    if min(psi.shape) < 2:
+        raise InputError(f"{name} must be a 2D field, got shape {psi.shape}.")
+    psi[~np.isfinite(psi)] = 0
+    return psi
 
 
 def _by_role(files: Files, lab: Lab) -> dict[str, File]:
@@ -213,7 +227,9 @@ def _load_stack(file: File, lab: Lab, limit: int, _stamp: object) -> tuple[Frame
 
 def _density(frames: Frames, lab: Lab, told: bool) -> tuple[np.ndarray, str, dict[str, int]]:
     if IMAGE in frames:
-        image = as_image(frames[IMAGE], "it")
+        image = as_image(frames[IMAGE], "it", or_field=True)
+        if np.iscomplexobj(image):
+            return image, FIELD, {}
         if lab.max_counts is None and np.isfinite(image).all():
             return image, AS_STORED, {}
         unknown = ~np.isfinite(image)
@@ -222,6 +238,8 @@ def _density(frames: Frames, lab: Lab, told: bool) -> tuple[np.ndarray, str, dic
         counts = {"not a number": int(unknown.sum()), "saturated": int(saturated.sum())}
         return image, AS_STORED, counts
     frames = {role: frames[role] for role in ROLES if role in frames}
+    if any(map(np.iscomplexobj, frames.values())):
+        raise InputError("it holds several complex fields. Pass --stack, or choose with --array.")
     if len({frame.shape for frame in frames.values()}) > 1 or frames["atoms"].ndim != 2:
         shapes = ", ".join(f"{role} {describe(frame.shape)}" for role, frame in frames.items())
         raise InputError(f"its frames must be 2D and alike, but are {shapes}. See --stack.")

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit, ndtr, ndtri
 
+from bec_ray.core.estimates import INTERVAL, Estimate
 from bec_ray.inference.forward import (
     BLUR,
     COUNTING,
@@ -24,7 +25,6 @@ from bec_ray.inference.forward import (
     Spectrum,
 )
 from bec_ray.inference.summaries import Summaries, whitening
-from bec_ray.sine_gordon.statistics import INTERVAL, Estimate
 
 _BLOCK = 768
 _SEARCH_STEPS = 8

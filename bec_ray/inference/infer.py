@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from bec_ray.core.errors import InputError, check_number
+from bec_ray.core.estimates import Estimate
 from bec_ray.core.options import with_keywords
 from bec_ray.core.staging import Target
 from bec_ray.inference.config import InferenceConfig
@@ -26,7 +27,6 @@ from bec_ray.inference.thermal import BLUR_ERROR, fit_thermal, prepare
 from bec_ray.latent.saving import save_result
 from bec_ray.latent.shots import Zero, check_imaging
 from bec_ray.sine_gordon.setting import Setting
-from bec_ray.sine_gordon.statistics import Estimate
 from bec_ray.sine_gordon.transfer import MAX_Q
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from bec_ray.core.errors import InputError
+from bec_ray.core.estimates import Estimate
 from bec_ray.core.options import with_keywords
 from bec_ray.core.progress import progress_bar
 from bec_ray.core.tables import columns_of
@@ -23,7 +24,7 @@ from bec_ray.latent.inputs import Inputs
 from bec_ray.latent.model import LatentModel
 from bec_ray.latent.shots import MIN_SHOTS, check_imaging
 from bec_ray.sine_gordon.phases import real_array
-from bec_ray.sine_gordon.statistics import Estimate, coherence_factor
+from bec_ray.sine_gordon.statistics import coherence_factor
 
 if TYPE_CHECKING:
     from bec_ray.plots.style import Figure

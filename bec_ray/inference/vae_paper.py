@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bec_ray.core.estimates import Curve, Estimate
 from bec_ray.inference.drift import sine_series
 from bec_ray.inference.encode import Encoding, encode
 from bec_ray.latent.model import LatentModel
@@ -13,7 +14,7 @@ from bec_ray.sine_gordon import statistics
 from bec_ray.sine_gordon.paper import PAPER, SOLITONS_PER_SHOT, matched, moments_of
 from bec_ray.sine_gordon.render import render_fringes
 from bec_ray.sine_gordon.sampler import fast_cooled, quench, sample
-from bec_ray.sine_gordon.statistics import Curve, DriftDiffusion, Estimate
+from bec_ray.sine_gordon.statistics import DriftDiffusion
 
 SHOWN_QS = (1.5, 3.0, 6.0)
 COOLED_QS = (1.5, 2.5, 4.0, 8.0)

@@ -13,6 +13,7 @@ from bec_ray.core.options import with_keywords
 from bec_ray.files.readers import Shot, as_image, read_mask
 from bec_ray.imaging.lab import Lab
 from bec_ray.imaging.pixels import usable_pixels
+from bec_ray.phase.given import describe_field
 from bec_ray.phase.methods import solve
 from bec_ray.phase.region import find_region
 from bec_ray.phase.result import Reconstruction
@@ -33,7 +34,8 @@ def reconstruct(
     Args:
         image: density in any unit, [row, column] = [y, x], with or without a uniform background.
             Pixels that are NaN, infinite or masked are ignored. A `Shot` from `read_shot` brings
-            its file's scan variables along.
+            its file's scan variables along. A complex array is taken for the field itself, and
+            gives its exact vortices and flow.
         lab: a `Lab`, or its TOML file, for whichever keywords are not given.
         mask: an array of the image's shape, or its file. Only pixels where it is not 0 are used.
         weights: each pixel's inverse variance, up to a factor; 0 ignores it.
@@ -49,31 +51,40 @@ def reconstruct(
     """
     file = mask if isinstance(mask, str | Path) else None
     config = ReconstructionConfig.for_lab(Lab.of(lab), mask=file, **keywords)
-    shot = image if isinstance(image, Shot) else Shot(as_image(image))
+    shot = image if isinstance(image, Shot) else Shot(as_image(image, or_field=True))
     frame, given = shot.image, _checked_weights(weights, shot.image.shape)
     if (mask := config.mask if mask is None else mask) is not None:
         given = _checked_mask(mask, frame.shape) * (1.0 if given is None else given)
-    experiment = config.experiment
-    scale = config.camera().pixel_x0 if experiment.trapped else None
-    region = find_region(frame, scale, config.roi, given)
-    crop = np.ascontiguousarray(frame[region.window])
-    usable = usable_pixels(crop, None if given is None else given[region.window])
-    result = region.embed(solve(crop, usable, config), frame, experiment.optics.pixel_um or np.nan)
+    result = (describe_field if np.iscomplexobj(frame) else _solve_region)(frame, given, config)
     vortices = result.vortices
     if config.min_probability is not None:
         vortices = vortices.filter(vortices["probability"].to_numpy() >= config.min_probability)
     if config.pixel_um is not None:
         vortices = _with_lab_units(vortices, config.pixel_um, flown=bool(config.tof_ms))
+    return replace(
+        result,
+        vortices=vortices,
+        pixel_x0=result.pixel_x0 if config.experiment.has_scale else np.nan,
+        pixel_um=config.pixel_um,
+        settings=config.to_dict(),
+        shot=shot.about(),
+    )
+
+
+def _solve_region(
+    frame: np.ndarray, weights: np.ndarray | None, config: ReconstructionConfig
+) -> Reconstruction:
+    experiment = config.experiment
+    scale = config.camera().pixel_x0 if experiment.trapped else None
+    region = find_region(frame, scale, config.roi, weights)
+    crop = np.ascontiguousarray(frame[region.window])
+    usable = usable_pixels(crop, None if weights is None else weights[region.window])
+    result = region.embed(solve(crop, usable, config), frame, experiment.optics.pixel_um or np.nan)
     ignored = 0 if usable is None else int(np.count_nonzero(usable == 0))
     return replace(
         result,
         reason=f"{result.reason} {config.note}".strip(),
-        vortices=vortices,
-        pixel_x0=result.pixel_x0 if experiment.has_scale else np.nan,
-        pixel_um=config.pixel_um,
         details=result.details | {"ignored_pixels": ignored},
-        settings=config.to_dict(),
-        shot=shot.about(),
     )
 
 

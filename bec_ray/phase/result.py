@@ -24,7 +24,8 @@ _KIND = "reconstruction"
 _ARRAYS = ("image", "psi", "phase_gradient")
 _TRAP_AXES = ("trap_x_um", "trap_y_um")
 ARRAYS = (*_ARRAYS, "predicted", "psi_trap", "trap_axes_um")  # the attributes that may be large
-_IF_KNOWN = ("predicted", "psi_trap", *_TRAP_AXES)
+_AT_RELEASE = ("psi_trap", *_TRAP_AXES)
+_IF_KNOWN = ("predicted", *_AT_RELEASE)
 _IN_HEADER = ("method", "pixel_x0", "pixel_um", "centre", "details", "settings", "shot")
 
 
@@ -33,7 +34,7 @@ class Reconstruction:
     """The field behind one image, up to a global phase, and conjugation unless it is `absolute`.
 
     Attributes:
-        image: the input, (rows, columns).
+        image: the input, (rows, columns); or its density, if it was a complex field.
         psi: complex, the image's shape. |psi|² is the image without its background.
         phase_gradient: (2, rows, columns): d/dx and d/dy, in radians per oscillator length.
         vortices: x, y (pixels), charge (+1 for a phase that rises from +x toward +y, −1, or 0 if
@@ -145,14 +146,16 @@ class Reconstruction:
     @classmethod
     def load(cls, path: str | Path) -> Self:
         values = _read(path, _ARRAYS, _IF_KNOWN)
-        if axes := tuple(values.pop(name) for name in _TRAP_AXES if name in values):
-            values["trap_axes_um"] = axes
+        del values["release"]
         return cls(**values | {"image": values["image"].astype(float, copy=False)})
 
     @staticmethod
-    def peek(path: str | Path) -> dict[str, Any]:
-        """A stored result's attributes by name, without its image-sized arrays."""
-        return _read(path, (), ())
+    def peek(path: str | Path, *, images: bool = False) -> dict[str, Any]:
+        """A stored result's attributes by name, and the `release` that wrote it.
+
+        The large arrays are left out, unless `images` asks for the image and the field at release.
+        """
+        return _read(path, ("image",), _AT_RELEASE) if images else _read(path, (), ())
 
 
 def _read(path: str | Path, arrays: tuple[str, ...], optional: tuple[str, ...]) -> dict[str, Any]:
@@ -169,6 +172,9 @@ def _read(path: str | Path, arrays: tuple[str, ...], optional: tuple[str, ...]) 
     found = parse_header(header, path, _KIND)
     values |= {name: found[name] for name in _IN_HEADER}
     values["absolute"] = found.get("absolute", False)  # which 0.1.0 did not store
+    values["release"] = found.get("bec_ray", "")
+    if axes := tuple(values.pop(name) for name in _TRAP_AXES if name in values):
+        values["trap_axes_um"] = axes
     values["centre"] = values["centre"] and tuple(values["centre"])
     values["vortices"] = pa.table({n: vortices[n].copy() for n in vortices.dtype.names or ()})
     return values

@@ -144,6 +144,25 @@ class Summary:
                 self._entries[name] = None
 
 
+def result_files(path: Path) -> list[Path]:
+    """Those of a folder, in the order of their names; or one file."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Give the folder that reconstruct wrote.")
+    if not path.is_dir():
+        return [path]
+    # A Mac leaves a "._" twin of each file on a foreign disk.
+    files = (file for file in path.glob("*.npz") if not file.name.startswith("._"))
+    return sorted(files, key=natural_order)
+
+
+def stored_record(folder: Path) -> Record:
+    """What the batches into a folder know beyond its results: failures, and later scan values."""
+    record = Record(folder / _RECORD)
+    if not (folder / _RECORD).exists() and (folder / _SHOTS).exists():
+        record.adopt_failures(folder / _SHOTS)
+    return record
+
+
 def charge_note(shots: pa.Table) -> str:
     """What the signs mean in those lines of shots.csv that have vortices; or empty, for none."""
     lines = shots.select(["vortices", "absolute"]).to_pylist()

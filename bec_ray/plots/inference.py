@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from bec_ray.core.estimates import Estimate
 from bec_ray.inference.encode import Encoding
 from bec_ray.inference.fit import DRAWS
 from bec_ray.inference.infer import LEVEL, Inference
@@ -13,7 +14,6 @@ from bec_ray.inference.scan import ScanResult
 from bec_ray.plots.parts import COHERENCE, CORRELATION, LATENT, PHASE, draw_band, titled_figure
 from bec_ray.plots.style import BLUE, GREY, ORANGE, VERMILION, Figure
 from bec_ray.sine_gordon import statistics
-from bec_ray.sine_gordon.statistics import Estimate
 
 _MOST_POINTS, _MOST_NAMES = 20_000, 12
 _VERDICTS = {"thermal": (BLUE, "o"), "not thermal": (VERMILION, "X"), "undetermined": (GREY, "s")}

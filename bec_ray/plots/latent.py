@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from bec_ray.core.estimates import Estimate
 from bec_ray.inference import vae_paper as paper
 from bec_ray.inference.drift import formula
 from bec_ray.plots.parts import COHERENCE, CORRELATION, LATENT, PHASE, draw_band, titled_figure
 from bec_ray.plots.style import BLUE, GREEN, GREY, ORANGE, PURPLE, VERMILION, Figure
 from bec_ray.sine_gordon.paper import PAPER, SOLITONS_PER_SHOT
-from bec_ray.sine_gordon.statistics import Estimate
 
 _LEGEND: dict[str, Any] = {"frameon": False, "fontsize": "small"}
 

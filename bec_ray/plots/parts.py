@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 
+from bec_ray.core.estimates import Estimate
 from bec_ray.plots.style import Figure
-from bec_ray.sine_gordon.statistics import Estimate
 
 COHERENCE = r"$\langle\cos\varphi\rangle$"
 CORRELATION = r"$\langle\cos(\varphi - \varphi')\rangle$"

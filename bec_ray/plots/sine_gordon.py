@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.patches import Rectangle
 
+from bec_ray.core.estimates import Estimate
 from bec_ray.plots.parts import COHERENCE, PHASE, draw_band, titled_figure
 from bec_ray.plots.style import BLUE, GREY, ORANGE, PURPLE, SKY, VERMILION, Figure
 from bec_ray.sine_gordon import paper
-from bec_ray.sine_gordon.statistics import Estimate
 
 _IMAGING = f"σ = {paper.PAPER.psf_um:g} µm, pixels of {paper.PAPER.pixel_um:g} µm"
 _LAMBDA = rf"$\lambda_T$ = {paper.PAPER.lambda_t_um:g} µm"

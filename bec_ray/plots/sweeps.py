@@ -1,20 +1,15 @@
 """A sweep's report: one HTML file that needs nothing else."""
 
-import base64
-import io
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from bec_ray.core.formats import header_of
 from bec_ray.core.resuming import leaves
 from bec_ray.core.staging import staged
-from bec_ray.core.tables import printable
+from bec_ray.plots.pages import render, svg_address
 from bec_ray.plots.style import BLUE, GREY, VERMILION, Figure
 from bec_ray.training.sweep import REPORT_FILE, Sweep, Trial
 
@@ -26,18 +21,16 @@ _LONGEST_SETTING = 200
 def write_report(sweep: Sweep) -> Path:
     params = list(dict.fromkeys(key for trial in sweep.trials for key in trial.params))
     settings = [(key, _text(value)) for key, value in leaves(sweep.settings)]
-    page = jinja2.Template(
-        files(__package__).joinpath("sweep.html").read_text("utf-8"), autoescape=True
-    ).render(
+    page = render(
+        "sweep.html",
         sweep=sweep,
-        header=header_of("report"),
         params=params,
         text=_text,
-        picture=_picture(plot_sweep(sweep, params)),
+        picture=svg_address(plot_sweep(sweep, params)),
         settings=[(key, text) for key, text in settings if len(text) <= _LONGEST_SETTING],
     )
     with staged(sweep.folder / REPORT_FILE, overwrite=True) as draft:
-        draft.write_text(printable(page), "utf-8")
+        draft.write_text(page, "utf-8")
     return sweep.folder / REPORT_FILE
 
 
@@ -96,12 +89,6 @@ def _choose_axes(panel: Axes, trials: list[Trial], param: str, metric: str) -> N
 
 def _status(sweep: Sweep, trial: Trial) -> str:
     return "chosen" if trial in sweep.chosen else trial.status
-
-
-def _picture(figure: Figure) -> str:
-    drawing = io.BytesIO()
-    figure.savefig(drawing, format="svg")
-    return base64.b64encode(drawing.getvalue()).decode()
 
 
 def _text(value: Any) -> str:

@@ -8,12 +8,13 @@ import pyarrow as pa
 from bec_ray.core.vortices import places_of
 
 
-def fidelity(psi: np.ndarray, truth: np.ndarray) -> float:
-    """|⟨ψ, ψ′⟩|² of the normalised fields, the better of ψ′ and its conjugate; 0 for no answer."""
+def fidelity(psi: np.ndarray, truth: np.ndarray, *, conjugate: bool = True) -> float:
+    """|⟨ψ, ψ′⟩|² of the normalised fields, or of any better `conjugate`; 0 for no answer."""
     norms = np.vdot(psi, psi).real * np.vdot(truth, truth).real
     if not norms > 0:
         return 0.0
-    return float(max(abs(np.vdot(truth, psi)), abs(np.vdot(truth.conj(), psi))) ** 2 / norms)
+    overlaps = abs(np.vdot(truth, psi)), conjugate * abs(np.vdot(truth.conj(), psi))
+    return float(max(overlaps) ** 2 / norms)
 
 
 @dataclass(frozen=True)

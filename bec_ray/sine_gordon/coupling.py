@@ -10,10 +10,11 @@ from scipy.interpolate import PchipInterpolator
 from scipy.optimize import brentq
 
 from bec_ray.core.errors import InputError, check_number
+from bec_ray.core.estimates import Estimate
 from bec_ray.sine_gordon.phases import as_phases
 from bec_ray.sine_gordon.sampler import simulate
 from bec_ray.sine_gordon.setting import Setting
-from bec_ray.sine_gordon.statistics import Estimate, coherence_factor
+from bec_ray.sine_gordon.statistics import coherence_factor
 from bec_ray.sine_gordon.transfer import ground_state
 
 _NODES = (0.8, 1.3, 1.7, 2.1, 2.6, 3.2, 4.0, 5.5, 8.0, 13.0, 25.0, 50.0, 100.0)

@@ -7,8 +7,9 @@ import numpy as np
 from numba import njit
 
 from bec_ray.core.errors import InputError, check_integer
+from bec_ray.core.estimates import Estimate, summarise
 from bec_ray.sine_gordon.phases import as_phases
-from bec_ray.sine_gordon.statistics import Bootstrap, Estimate, summarise
+from bec_ray.sine_gordon.statistics import Bootstrap
 
 MAX_PIXELS = 128  # the work grows as the fourth power
 _CHUNK = 2048  # products that are resampled in one matrix product

@@ -5,11 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from bec_ray.core.estimates import Curve, Estimate
 from bec_ray.sine_gordon import statistics
 from bec_ray.sine_gordon.moments import fourth_moment
 from bec_ray.sine_gordon.sampler import quench, sample
 from bec_ray.sine_gordon.setting import Setting
-from bec_ray.sine_gordon.statistics import Curve, DriftDiffusion, Estimate
+from bec_ray.sine_gordon.statistics import DriftDiffusion
 from bec_ray.sine_gordon.transfer import DIFFUSION, GroundState, ground_state
 
 PAPER = Setting(q=4.0)  # the paper's imaging; this Q is our choice for the quench

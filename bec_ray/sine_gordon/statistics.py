@@ -5,32 +5,15 @@ missing pixel, which is left out. Whole shots are resampled, since a shot's pixe
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bec_ray.core.errors import InputError, check_integer, check_number
+from bec_ray.core.estimates import Curve, Estimate, summarise
 from bec_ray.sine_gordon.phases import as_phases, wrap
 
-INTERVAL = (0.1, 0.9)
 MAX_GROUPS = 1024  # more shots than this are resampled in random groups, which is as good
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A value and its 80% interval: floats, or arrays of one shape."""
-
-    value: Any
-    low: Any
-    high: Any
-
-
-class Curve(NamedTuple):
-    """An estimate `y` at each `x`."""
-
-    x: np.ndarray
-    y: Estimate
 
 
 class DriftDiffusion(NamedTuple):
@@ -169,15 +152,6 @@ def correlation(
 
     sums = Bootstrap(checked, resamples, seed).sums(lagged_sums)
     return Curve(np.arange(pixels) * pixel_um, summarise(_ratio(sums[:, 0], np.rint(sums[:, 1]))))
-
-
-def summarise(values: np.ndarray) -> Estimate:
-    """The data's own value, in row 0, with the percentiles of the resamples below it."""
-    resampled = np.where(np.isnan(values[1:]).all(axis=0), 0.0, values[1:])
-    low, high = np.where(np.isnan(values[0]), np.nan, np.nanquantile(resampled, INTERVAL, axis=0))
-    if values.ndim == 1:
-        return Estimate(float(values[0]), float(low), float(high))
-    return Estimate(values[0], low, high)
 
 
 def _differences(phases: np.ndarray, distance: int) -> np.ndarray:

@@ -1,0 +1,13 @@
+from .charges import classify as classify
+from .charges import clustering as clustering
+from .charges import dipole_moment as dipole_moment
+from .charges import sign_correlation as sign_correlation
+from .charges import vortex_energy as vortex_energy
+from .decay import fit_decay as fit_decay
+from .lattices import lattice as lattice
+from .number import vortex_number as vortex_number
+from .outline import disk as disk
+from .runs import read_run as read_run
+from .spectra import g1 as g1
+from .spectra import kinetic_spectra as kinetic_spectra
+from .tracking import tracks as tracks

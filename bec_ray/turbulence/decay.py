@@ -1,0 +1,147 @@
+"""The decay of the vortex number with the hold time."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bec_ray.core.errors import InputError
+from bec_ray.core.estimates import Estimate, summarise
+from bec_ray.turbulence.number import corrected_counts
+from bec_ray.turbulence.shots import Shots, configurations
+
+Model = Literal["both", "one-body", "two-body"]
+_FREE = {"both": [0, 1, 2], "one-body": [0, 1], "two-body": [0, 2]}  # of N₀, Γ₁ and Γ₂
+_RESAMPLES = 200
+
+
+@dataclass(frozen=True)
+class Decay:
+    """dN/dt = −Γ₁N − Γ₂N². Times and rates are in the unit of the given times.
+
+    Attributes:
+        start: the first time, at which N is `initial`.
+        one_body, two_body: Γ₁, as of vortices that drift out, and Γ₂, as of pairs that annihilate.
+        half_life: how long N takes to fall to half of `initial`.
+        p_value: of the mean numbers' χ² about the curve. Under 0.01, the law does not fit. It is
+            NaN unless the shots repeat each time.
+    """
+
+    start: float
+    initial: Estimate
+    one_body: Estimate
+    two_body: Estimate
+    half_life: Estimate
+    p_value: float
+
+    def at(self, times: ArrayLike) -> np.ndarray:
+        """The fitted number."""
+        rates = self.initial.value, self.one_body.value, self.two_body.value
+        return _number(np.asarray(times, float) - self.start, *rates)
+
+
+def fit_decay(times: ArrayLike, shots: Shots, model: Model = "both") -> Decay:
+    """Fit N(t) = N₀ e^(−Γ₁t) / (1 + N₀Γ₂(1 − e^(−Γ₁t))/Γ₁), with t from the first time.
+
+    Args:
+        times: of each shot. One that is None or NaN is left out, as is an undetermined shot.
+        shots: whose numbers are corrected as by `vortex_number`; or plain numbers.
+        model: "one-body" holds Γ₂ at 0, and "two-body" Γ₁.
+
+    It maximises Poisson's likelihood. The intervals come from refits to means that scatter as the
+    shots do about the curve, so they do not rely on that distribution.
+    """
+    from scipy.optimize import least_squares
+    from scipy.special import chdtrc
+
+    if not isinstance(model, str) or model not in _FREE:
+        raise InputError(f"model must be one of {', '.join(_FREE)}, got {model!r}.")
+    free, (times, counts, doubts) = _FREE[model], _points(times, shots)
+    holds, group, sizes = np.unique(times, return_inverse=True, return_counts=True)
+    if len(holds) < len(free) or len(times) <= len(free) or not counts.any():
+        raise InputError(
+            f"A fit of the decay needs vortices, and over {len(free)} shots at {len(free)} times "
+            f"or more. There are {len(times)} at {len(holds)}."
+        )
+    means, shift = (np.bincount(group, each) / sizes for each in (counts, doubts))
+    span, top = np.ptp(holds), means.max()
+    units = np.array([top, 1 / span, 1 / (span * top)])
+
+    def rates(scaled: np.ndarray) -> np.ndarray:
+        return np.bincount(free, scaled, minlength=3) * units
+
+    def fit(values: np.ndarray, guess: np.ndarray) -> np.ndarray:
+        def residuals(scaled: np.ndarray) -> np.ndarray:
+            """The signed roots of Poisson's deviance."""
+            curve = _number(holds - holds[0], *rates(scaled)) + 1e-12
+            excess = np.where(values > 0, values / curve - 1, -1 + 1e-15)
+            deviance = curve * ((1 + excess) * np.log1p(excess) - excess)
+            return np.sign(excess) * np.sqrt(2 * sizes * deviance.clip(0))
+
+        return least_squares(residuals, guess, bounds=(0, np.inf), method="dogbox").x
+
+    best = fit(means, np.ones(len(free)))
+    curve = _number(holds - holds[0], *rates(best))
+    scatter = (
+        np.bincount(group, (counts - curve[group]) ** 2) * len(times) / (len(times) - len(free))
+    )
+    noise = np.random.default_rng(0).normal(size=(_RESAMPLES // 2, len(holds) + 1))
+    drawn = noise[:, 1:] * np.sqrt(scatter) / sizes + noise[:, :1] * shift
+    fits = [best, *(fit(each.clip(0), best) for each in (*(means + drawn), *(means - drawn)))]
+    initial, first, second = np.transpose(list(map(rates, fits)))
+    within = np.bincount(group, (counts - means[group]) ** 2) / np.maximum(sizes - 1, 1)
+    squares = sizes * (means - curve) ** 2 / np.maximum(within, 1 / sizes)
+    testable = sizes.min() >= 5 and len(holds) > len(free)
+    return Decay(
+        float(holds[0]),
+        *map(summarise, (initial, first, second, _half_life(initial, first, second))),
+        float(chdtrc(len(holds) - len(free), squares.sum())) if testable else np.nan,
+    )
+
+
+def _number(time: np.ndarray, initial: float, first: float, second: float) -> np.ndarray:
+    from scipy.special import exprel
+
+    return np.asarray(
+        initial * np.exp(-first * time) / (1 + initial * second * time * exprel(-first * time))
+    )
+
+
+def _half_life(initial: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """ln(1 + x)/Γ₁ with x = Γ₁/(Γ₁ + N₀Γ₂), which stays finite as either rate vanishes."""
+    total = np.maximum(first + initial * second, 1e-300)
+    x = np.maximum(first / total, 1e-300)
+    return np.asarray(np.log1p(x) / x / total)
+
+
+def _points(times: Any, shots: Shots) -> np.ndarray:
+    """(3, shots): the time, the corrected count, and the doubt of its correction."""
+    try:
+        holds = np.array(times, float)
+    except TypeError, ValueError:
+        raise InputError("times must be numbers, one for each shot.") from None
+    if (numbers := _plain_numbers(shots)) is None:
+        found = [
+            (np.nan, 0) if s is None else corrected_counts(s)[:2] for s in configurations(shots)
+        ]
+    else:
+        found = [(number, 0) for number in numbers]
+    if holds.shape != (len(found),):
+        raise InputError(f"times must have a value for each of the {len(found)} shots.")
+    points = np.column_stack([holds, np.reshape(found, (-1, 2))])
+    if (points[:, 1] < 0).any():
+        raise InputError("A number of vortices must not be negative.")
+    return points[np.isfinite(points).all(axis=1)].T
+
+
+def _plain_numbers(shots: Shots) -> np.ndarray | None:
+    """A list or a column of counts."""
+    is_list = isinstance(shots, list | tuple) and all(isinstance(n, Real | None) for n in shots)
+    is_column = (
+        hasattr(shots, "__array__")
+        and np.ndim(shots) == 1
+        and np.asarray(shots).dtype.kind in "iuf"
+    )
+    return np.asarray(shots, float) if is_list or is_column else None
