@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 # Outside a cloud the field is tiny and its phase winds at random. A place is inside where the
 # density, smoothed over one oscillator length, is this share of what a typical atom sees.
 _CLOUD_SHARE = 0.12
-_THIN = 0.05  # of the typical density: a patch below it is a core, or else is empty space
-_MOST_ZEROS, _FEW_PIXELS, _CONE = 4, 9, 0.3  # of such a core: see `exact_vortices`
+_THIN, _SPECK = 0.04, 0.005  # a field's cloud ends at that share, and no part has fewer atoms
+_WIDEST_CORE, _LEAST_HOLE = 4, 0.15  # radii, in healing lengths and in radii of the cloud
 LEAST_CONFIDENCE = 0.8  # a charge that is less likely right is given as 0
 LEAST_PROBABILITY = 0.5  # by default, a core that is less likely a vortex is not listed
 
@@ -66,24 +66,27 @@ def find_vortices(psi: np.ndarray) -> pa.Table:
 def exact_vortices(psi: np.ndarray) -> pa.Table:
     """The vortices of a field's cloud, without the windings of the empty space around or within it.
 
-    It needs no length. A thin patch is a core if it holds only a few zeros, and if |ψ| rises across
-    it: the median is 0.71 of the value at its rim for a charge of 1, and 0.35 for a charge of 3.
+    Space is empty where a disk wider than a core fits into the thin part. That width comes from
+    the steepest slope of |ψ|, so no trap and no unit is needed.
     """
-    from scipy.ndimage import label
+    from scipy.ndimage import distance_transform_edt, label
 
     found, amplitude = find_vortices(psi), abs(psi)
     if not len(found):
         return found
-    rim = np.sqrt(_THIN * typical_density(amplitude**2))
-    patches, count = label(amplitude < rim, np.ones((3, 3)))
-    row, column = np.nonzero(windings(psi))
-    own = np.max([patches[row + i, column + j] for i in (0, 1) for j in (0, 1)], axis=0)
-    zeros, pixels, flat = (
-        np.bincount(each.ravel(), minlength=count + 1)
-        for each in (own, patches, patches[amplitude < _CONE * rim])
-    )
-    is_core = (zeros <= _MOST_ZEROS) & ((pixels <= _FEW_PIXELS) | (2 * flat < pixels))
-    return found.filter((own == 0) | is_core[own])
+    typical = typical_density(density := amplitude**2)
+    parts, _ = label(density > _THIN * typical)
+    atoms = np.bincount(parts.ravel(), density.ravel())
+    dense = (parts > 0) & (atoms >= min(_SPECK * atoms.sum(), atoms[1:].max()))[parts]
+    within = np.where(dense, amplitude, np.nan)
+    slope = max(np.nanmax(abs(np.diff(within, axis=axis)), initial=0) for axis in (0, 1))
+    widest = _LEAST_HOLE * np.sqrt(dense.sum() / np.pi)
+    radius = max(widest / max(1, widest * slope / (_WIDEST_CORE * np.sqrt(typical))), 2)
+    margin = int(radius) + 2
+    near = distance_transform_edt(~np.pad(dense, margin)) <= radius
+    cloud = (distance_transform_edt(near) > radius)[margin:-margin, margin:-margin]
+    cells = cloud[1:, 1:] & cloud[1:, :-1] & cloud[:-1, 1:] & cloud[:-1, :-1]
+    return found.filter(cells[windings(psi) != 0])
 
 
 def typical_density(density: np.ndarray) -> float:

@@ -85,6 +85,7 @@ class Report:
             "report.html",
             by=self.by,
             live=live,
+            rounded=_rounded,
             totals=Counter(shot.verdict for shot in self.run),
             unplaced=values.count(None) if self.by else 0,
             figures=[
@@ -201,6 +202,14 @@ def _drawing(results: Any) -> Callable[..., Any]:
         len(result_files(Path(r))) if isinstance(r, str | os.PathLike) else 1 for r in given
     )
     return partial(thumbnail, side=int(np.clip(np.sqrt(_PIXELS / max(count, 1)), *_SIDES)))
+
+
+def _rounded(value: float, low: float, high: float) -> list[str]:
+    """To the digits that the interval leaves worth giving."""
+    width = (high if high < 1e100 else 2 * value) - low or abs(value) or 1
+    digits = int(np.clip(np.ceil(0.7 - np.log10(width)), 0, 12))
+    texts = ("∞" if each > 1e100 else f"{each:z.{digits}f}" for each in (value, low, high))
+    return [text.replace("-", "−") for text in texts]
 
 
 def _settings(run: Run) -> list[tuple[str, list[tuple[str, int]]]]:

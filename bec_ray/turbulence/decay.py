@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from bec_ray.core.errors import InputError
 from bec_ray.core.estimates import Estimate, summarise
-from bec_ray.turbulence.number import corrected_counts
+from bec_ray.turbulence.number import count_of
 from bec_ray.turbulence.shots import Shots, configurations
 
 Model = Literal["both", "one-body", "two-body"]
 _FREE = {"both": [0, 1, 2], "one-body": [0, 1], "two-body": [0, 2]}  # of N₀, Γ₁ and Γ₂
-_RESAMPLES = 200
+_RESAMPLES = 1000
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def fit_decay(times: ArrayLike, shots: Shots, model: Model = "both") -> Decay:
     It maximises Poisson's likelihood. The intervals come from refits to means that scatter as the
     shots do about the curve, so they do not rely on that distribution.
     """
-    from scipy.optimize import least_squares
+    from scipy.optimize import approx_fprime, least_squares, nnls
     from scipy.special import chdtrc
 
     if not isinstance(model, str) or model not in _FREE:
@@ -72,24 +72,26 @@ def fit_decay(times: ArrayLike, shots: Shots, model: Model = "both") -> Decay:
     def rates(scaled: np.ndarray) -> np.ndarray:
         return np.bincount(free, scaled, minlength=3) * units
 
-    def fit(values: np.ndarray, guess: np.ndarray) -> np.ndarray:
-        def residuals(scaled: np.ndarray) -> np.ndarray:
-            """The signed roots of Poisson's deviance."""
-            curve = _number(holds - holds[0], *rates(scaled)) + 1e-12
-            excess = np.where(values > 0, values / curve - 1, -1 + 1e-15)
-            deviance = curve * ((1 + excess) * np.log1p(excess) - excess)
-            return np.sign(excess) * np.sqrt(2 * sizes * deviance.clip(0))
+    def law(scaled: np.ndarray) -> np.ndarray:
+        return _number(holds - holds[0], *rates(scaled)) + 1e-12
 
-        return least_squares(residuals, guess, bounds=(0, np.inf), method="dogbox").x
+    def residuals(scaled: np.ndarray) -> np.ndarray:
+        """The signed roots of Poisson's deviance."""
+        excess = np.maximum(means / (curve := law(scaled)) - 1, -1 + 1e-15)
+        deviance = curve * ((1 + excess) * np.log1p(excess) - excess)
+        return np.asarray(np.sign(excess) * np.sqrt(2 * sizes * deviance.clip(0)))
 
-    best = fit(means, np.ones(len(free)))
-    curve = _number(holds - holds[0], *rates(best))
+    best = least_squares(residuals, np.ones(len(free)), bounds=(0, np.inf), method="dogbox").x
+    curve = law(best)
     scatter = (
         np.bincount(group, (counts - curve[group]) ** 2) * len(times) / (len(times) - len(free))
     )
-    noise = np.random.default_rng(0).normal(size=(_RESAMPLES // 2, len(holds) + 1))
+    noise = np.random.default_rng(0).normal(size=(_RESAMPLES, len(holds) + 1))
     drawn = noise[:, 1:] * np.sqrt(scatter) / sizes + noise[:, :1] * shift
-    fits = [best, *(fit(each.clip(0), best) for each in (*(means + drawn), *(means - drawn)))]
+    # Each refit is linear about the best one, but keeps its rates from being negative.
+    weights = np.sqrt(sizes / curve)
+    slopes = weights[:, None] * approx_fprime(best, law)
+    fits = [best, *(nnls(slopes, slopes @ best + weights * each)[0] for each in drawn)]
     initial, first, second = np.transpose(list(map(rates, fits)))
     within = np.bincount(group, (counts - means[group]) ** 2) / np.maximum(sizes - 1, 1)
     squares = sizes * (means - curve) ** 2 / np.maximum(within, 1 / sizes)
@@ -111,7 +113,7 @@ def _number(time: np.ndarray, initial: float, first: float, second: float) -> np
 
 def _half_life(initial: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """ln(1 + x)/Γ₁ with x = Γ₁/(Γ₁ + N₀Γ₂), which stays finite as either rate vanishes."""
-    total = np.maximum(first + initial * second, 1e-300)
+    total = np.maximum(first + initial * second, 1e-200)
     x = np.maximum(first / total, 1e-300)
     return np.asarray(np.log1p(x) / x / total)
 
@@ -123,9 +125,7 @@ def _points(times: Any, shots: Shots) -> np.ndarray:
     except TypeError, ValueError:
         raise InputError("times must be numbers, one for each shot.") from None
     if (numbers := _plain_numbers(shots)) is None:
-        found = [
-            (np.nan, 0) if s is None else corrected_counts(s)[:2] for s in configurations(shots)
-        ]
+        found = [(np.nan, 0) if s is None else count_of(s)[:2] for s in configurations(shots)]
     else:
         found = [(number, 0) for number in numbers]
     if holds.shape != (len(found),):

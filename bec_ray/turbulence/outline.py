@@ -106,7 +106,7 @@ def find_outline(
     from scipy.ndimage import gaussian_filter
     from skimage.measure import find_contours
 
-    size = max(1, min(round(max(density.shape) / _BLOCKS), min(density.shape) // 4))
+    size = max(1, min(max(density.shape) // _BLOCKS, min(density.shape) // 4))
     blocks = block_means(density, size)
     if not (known := np.isfinite(blocks)).any():
         return None

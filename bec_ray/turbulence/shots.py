@@ -31,6 +31,7 @@ class Configuration:
         probability: that each is a vortex.
         outline: the cloud's, if the shot shows it.
         method: that found them.
+        expected: its own estimate of their number, misses included, if it makes one.
     """
 
     places: np.ndarray
@@ -40,6 +41,7 @@ class Configuration:
     absolute: bool = True
     outline: Outline | None = None
     method: str = ""
+    expected: float | None = None
 
     def __len__(self) -> int:
         return len(self.places)
@@ -91,7 +93,9 @@ class Configuration:
             x, y = result["trap_axes_um"]
             corner, step = complex(x[0], y[0]), x[1] - x[0]
             outline = find_outline(abs(psi) ** 2, corner, step, background=False)
-        return replace(shot, absolute=result["absolute"], outline=outline, method=result["method"])
+        stated = {name: result[name] for name in ("absolute", "method")}
+        expected = result["details"].get("expected_vortices")
+        return replace(shot, **stated, outline=outline, expected=expected)
 
     @classmethod
     def of_field(cls, psi: np.ndarray) -> Self:

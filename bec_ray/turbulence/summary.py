@@ -42,7 +42,7 @@ def summary_table(by: str | None, groups: Mapping[Any, Sequence[RunShot]]) -> pa
         shot.vortices.unit
         for group in groups.values()
         for shot in group
-        if shot.method and shot.vortices is not None
+        if shot.vortices is not None
     }
     unit = units.pop() if len(units) == 1 else None
     lines = [_line(group, unit) for group in [[], *groups.values()]]

@@ -12,6 +12,7 @@ import numpy as np
 
 from bec_ray.files.formats.contents import Contents, Reading, Stored
 
+_COMPLEX = (("real", "imag"), ("re", "im"))  # as MATLAB and others store a complex number
 _NDSCAN_AXES = re.compile(r"datasets/ndscan\.(.*\.)?axes")
 
 
@@ -37,9 +38,9 @@ def read_hdf5(stream: BinaryIO, how: Reading) -> Contents:
         elif not is_array(item):
             continue
         elif item.size == 1:
-            contents.add(name, item[()])
+            contents.add(name, values_of(item))
         else:
-            contents.arrays.append(Stored(name, item.shape, partial(np.asarray, item)))
+            contents.arrays.append(Stored(name, item.shape, partial(values_of, item)))
     return contents
 
 
@@ -60,11 +61,16 @@ def members(file: h5py.File) -> list[tuple[str, Any]]:
     return found
 
 
+def values_of(item: h5py.Dataset) -> np.ndarray:
+    values = np.asarray(item)
+    return values[names[0]] + 1j * values[names[1]] if (names := values.dtype.names) else values
+
+
 def is_array(item: Any) -> bool:
     """Whether it is a numeric dataset whose values are in this file."""
     return bool(
         isinstance(item, h5py.Dataset)
-        and item.dtype.kind in "iufc"
+        and (item.dtype.kind in "iufc" or item.dtype.names in _COMPLEX)
         and item.size
         and not (item.is_virtual or item.external)
     )

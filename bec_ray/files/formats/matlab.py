@@ -133,7 +133,7 @@ def read_v73(stream: BinaryIO, how: Reading) -> Contents:
     """Version 7.3, which is HDF5 with the axes reversed."""
     import h5py
 
-    from bec_ray.files.formats.hdf5 import is_array, members
+    from bec_ray.files.formats.hdf5 import is_array, members, values_of
 
     def add(name: str, item: Any) -> None:
         kind = np.bytes_(item.attrs.get("MATLAB_class", "double")).decode()
@@ -147,9 +147,11 @@ def read_v73(stream: BinaryIO, how: Reading) -> Contents:
             for number, reference in enumerate(item[()].ravel(), start=1):
                 add(f"{name}{{{number}}}", file[reference])
         elif is_array(item) and kind in _NUMERIC and item.size == 1:
-            contents.add(name, item[()])
+            contents.add(name, values_of(item))
         elif is_array(item) and kind in _NUMERIC:
-            contents.arrays.append(Stored(name, item.shape[::-1], lambda: item[()].T, matlab=True))
+            contents.arrays.append(
+                Stored(name, item.shape[::-1], lambda: values_of(item).T, matlab=True)
+            )
 
     contents, file = Contents(), how.stack.enter_context(h5py.File(stream, "r"))
     for name, item in members(file):
