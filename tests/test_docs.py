@@ -16,7 +16,7 @@ import typer.main
 from astropy.io import fits
 
 import bec_ray
-from bec_ray import gpe, pgpe, sine_gordon
+from bec_ray import gpe, pgpe, sine_gordon, turbulence
 from bec_ray.cli import build_app
 from bec_ray.core.datasets import write_dataset
 from bec_ray.imaging.camera import Camera
@@ -29,11 +29,12 @@ from bec_ray.sine_gordon.scan import Scan
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
+TUTORIAL = DOCS / "tutorial.md"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 APP = typer.main.get_command(build_app())
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 each_module = pytest.mark.parametrize(
-    "module", [bec_ray, gpe, pgpe, sine_gordon], ids=lambda module: module.__name__
+    "module", [bec_ray, gpe, pgpe, sine_gordon, turbulence], ids=lambda module: module.__name__
 )
 
 
@@ -59,7 +60,31 @@ def write_shot(modes):
     fits.writeto("shots/0001.fits", abs(pgpe.render(modes, pixel_x0=0.0927)) ** 2)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_the_tutorial_finds_the_decay_that_it_simulated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (simulate, analyse), names, true = blocks(TUTORIAL, "python"), {}, []
+    released = gpe.Condensate.released
+
+    def counted(cloud):
+        true.append(turbulence.vortex_number(cloud.field.psi.numpy()).value)
+        return released(cloud)
+
+    monkeypatch.setattr(gpe.Condensate, "released", counted)
+    exec(simulate, names)
+    Path("lab.toml").write_text(blocks(TUTORIAL, "toml")[0], "utf-8")
+    for arguments in commands(TUTORIAL):
+        run(arguments)
+    exec(analyse, names)
+    means = np.reshape(true, (3, 4)).mean(axis=0)
+    table = np.genfromtxt("report/summary.csv", delimiter=",", names=True)
+    assert table["vortices"] == pytest.approx(means, abs=1) and means[-1] < means[0] / 2
+    assert names["decay"].at(table["hold_ms"]) == pytest.approx(means, rel=0.25)
+    assert 'id="decay"' in Path("report/report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "python") and p != TUTORIAL], ids=lambda p: p.name
+)
 def test_the_python_examples_run(page, tmp_path, monkeypatch, thermal_modes):
     monkeypatch.chdir(tmp_path)
     if page.name == "images.md":

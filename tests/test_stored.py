@@ -62,6 +62,16 @@ def test_a_result_without_probabilities_is_drawn_and_merged_with_new_ones(tmp_pa
 
 
 @each_version
+def test_a_folder_of_results_gives_its_report(folder):
+    made = bec_ray.report([folder / "results", folder / "reconstruction.npz"], "hold_ms")
+    assert [shot.verdict for shot in made.run] == ["certified", "certified", "failed"]
+    assert made.run.values("hold_ms") == [20, None, 5]  # a log gave the first, after its result
+    assert made.table["vortices"].to_pylist() == [None, 2]
+    field = bec_ray.Reconstruction.load(folder / "results" / "1.npz")
+    assert field.method == "field" and bec_ray.score(field, field.psi).charge_accuracy == 1
+
+
+@each_version
 def test_phases_and_what_was_made_of_them_open(folder):
     stored = sine_gordon.read_phases(folder / "phases")
     assert (stored.phase.shape, stored.pixel_um, stored.psf_um) == ((2, 35), 2, 3)

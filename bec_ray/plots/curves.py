@@ -1,7 +1,7 @@
 """The statistics of a run against its variable, each as a small figure."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -108,7 +108,7 @@ def _variable_axis(axes: Axes, table: pa.Table, by: str | None) -> np.ndarray:
         return np.array(values, float)
     x, stride = np.arange(len(values)), -(-len(values) // _MOST_LABELS)
     labels = [value[:_LONGEST_LABEL] for value in values[::stride]]
-    slant = {"rotation": 35, "ha": "right"} if sum(map(len, labels)) > 30 else {}
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if sum(map(len, labels)) > 30 else {}
     axes.set_xticks(x[::stride], labels, parse_math=False, **slant)
     axes.set_xlim(-0.5, len(x) - 0.5)
     return x

@@ -125,6 +125,7 @@ def report(
     *,
     failures: Mapping[str, str] | None = None,
     progress: Progress | None = None,
+    processes: int | None = 1,
 ) -> Report:
     """What `bec-ray report` writes: `.html()`, `.table`, and `.save(folder)` for both.
 
@@ -134,16 +135,16 @@ def report(
         by: the scan's variable. By default it is the one that is varied, if any is.
         failures: shots that have no result, as the reason for each file's name.
         progress: called with (done, total) as a folder is read.
+        processes: how many share a large folder, or None for one per core. With more than 1, a
+            script must make this call under `if __name__ == "__main__"`.
     """
-    run = read_pictured(results, failures, progress)
+    run = read_pictured(results, failures, progress=progress, processes=processes)
     return Report(run, run.variable(by))
 
 
-def read_pictured(
-    results: Any, failures: Mapping[str, str] | None = None, progress: Progress | None = None
-) -> Run:
+def read_pictured(results: Any, failures: Mapping[str, str] | None = None, **reading: Any) -> Run:
     """As `read_run`, with each shot's picture."""
-    run = RunReader(_drawing(results), progress).read(results, failures)
+    run = RunReader(_drawing(results), **reading).read(results, failures)
     if not any(shot.method for shot in run) and len(run) == len(run.damaged):
         raise InputError("There are no results here. Give the folder that reconstruct wrote.")
     return run

@@ -58,7 +58,7 @@ class Charges:
 def _signs(count: int) -> np.ndarray:
     """Every choice of so many signs; or, of too many, choices that run from all +1 to all −1."""
     if count <= _EXHAUSTED:
-        minus = np.arange(2**count)[:, None] >> np.arange(count) & 1
+        minus = np.arange(2**count)[:, None] >> np.arange(count) & 1 == 1
     else:
         minus = np.random.default_rng(0).random((64, count)) < np.linspace(0, 1, 64)[:, None]
     return (1 - 2 * minus).astype(np.int8)

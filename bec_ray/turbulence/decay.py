@@ -98,7 +98,10 @@ def fit_decay(times: ArrayLike, shots: Shots, model: Model = "both") -> Decay:
     testable = sizes.min() >= 5 and len(holds) > len(free)
     return Decay(
         float(holds[0]),
-        *map(summarise, (initial, first, second, _half_life(initial, first, second))),
+        summarise(initial),
+        summarise(first),
+        summarise(second),
+        summarise(_half_life(initial, first, second)),
         float(chdtrc(len(holds) - len(free), squares.sum())) if testable else np.nan,
     )
 

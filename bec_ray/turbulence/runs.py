@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from bec_ray.core.tables import printable
 from bec_ray.files.folders import natural_order
 from bec_ray.files.formats.contents import Scalar, Values, listing
 from bec_ray.files.paths import stamp_of
+from bec_ray.files.pool import in_processes
 from bec_ray.files.record import Known
 from bec_ray.files.scans import find_column, values_in_name
 from bec_ray.phase.result import Reconstruction
@@ -27,6 +29,8 @@ from bec_ray.turbulence.summary import measure_shot, summary_table
 
 # Makes what is kept of a result's image, from its attributes and its cloud's outline in pixels
 Draw = Callable[[Mapping[str, Any], Outline | None], Any]
+type Loaded = tuple[object, Known | None, RunShot]  # a file's stamp, and what it held
+_WORTH_A_POOL = 1000  # results
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,19 +101,23 @@ class Run(Sequence[RunShot]):
     @cached_property
     def varied(self) -> list[str]:
         """The variables that take several values, each of them for two shots on average."""
-        counts = {name: len(set(self._column(name)) - {None}) for name in self.variables}
+        counts = {
+            name: len({_tidy(shot.variables.get(name)) for shot in self.shots} - {None})
+            for name in self.variables
+        }
         return [name for name, count in counts.items() if 1 < count <= len(self) / 2]
 
     def variable(self, by: str | None = None) -> str | None:
         """The variable that `by` means. By default it is the one that is `varied`, if any is."""
+        by = by if by is None else str(by)
         if by is None and len(self.varied) < 2:
             return next(iter(self.varied), None)
         if by is None:
             raise InputError(
                 f"The variable is not clear. Give --by, as one of: {_quoted(self.varied)}."
             )
-        if found := find_column(str(by), self.variables):
-            return found
+        if found := [name for name in self._keys(by).values() if name]:
+            return next((name for name in found if name.casefold() == by.casefold()), by)
         start = f"The shots have no variable called {by!r}."
         if self.variables:
             raise InputError(
@@ -142,8 +150,14 @@ class Run(Sequence[RunShot]):
         """The table of summary.csv: a line for each value, with every statistic of the vortices."""
         return summary_table(self.variable(by), self.groups(by))
 
+    def _keys(self, name: str) -> dict[tuple[str, ...], str | None]:
+        """Which it is among each shot's own variables, as "a_hold_ms" and "b_hold_ms" may be."""
+        sets = dict.fromkeys(tuple(shot.variables) for shot in self.shots)
+        return {names: find_column(name, names) for names in sets}
+
     def _column(self, name: str) -> list[Any]:
-        values = [_tidy(shot.variables.get(name)) for shot in self.shots]
+        keys = self._keys(name)
+        values = [_tidy(s.variables.get(keys[tuple(s.variables)] or name)) for s in self.shots]
         given = [value for value in values if value is not None]
         # A few words among numbers, such as "n/a", stand for a value that is missing.
         if 2 * sum(not isinstance(value, str) for value in given) > len(given):
@@ -165,7 +179,8 @@ class RunReader:
 
     draw: Draw | None = None
     progress: Progress | None = None
-    _known: dict[Path, tuple[object, Known, RunShot]] = field(default_factory=dict)
+    processes: int | None = 1  # or None for one per core
+    _known: dict[Path, Loaded] = field(default_factory=dict)
 
     def read(self, results: Any, failures: Mapping[str, str] | None = None) -> Run:
         shots: list[RunShot] = []
@@ -186,36 +201,42 @@ class RunReader:
         return Run(sorted(shots, key=lambda shot: shot.verdict == "failed"), self._damaged)
 
     def _stored(self, path: Path) -> Iterator[RunShot]:
-        folder, files = path if path.is_dir() else path.parent, result_files(path)
-        record, named = stored_record(folder), values_in_name(folder.absolute().name)
-        for done, file in enumerate(files, start=1):
-            if (real := folder.resolve() / file.name) in self._seen:
-                continue
-            self._seen.add(real)
-            try:
-                known, shot = self._load(file)
-            except InputError as error:
-                self._damaged.append(printable(str(error)))
-                yield _failed(str(file), str(error), named)
-                continue
-            record.load(known)
-            yield replace(
-                shot, variables=named | shot.variables | record.shots[known.name].variables
-            )
-            if self.progress:
-                self.progress(done, len(files))
-        if path.is_dir() and path.resolve() not in self._seen:
-            self._seen.add(path.resolve())
+        folder = (path if path.is_dir() else path.parent).resolve()
+        files = [f for f in result_files(path) if folder / f.name not in self._seen]
+        record, named = stored_record(folder), values_in_name(folder.name)
+        self._seen.update(folder / file.name for file in files)
+        self._refresh(files)
+        for file in files:
+            _, known, shot = self._known[file]
+            if known is None:
+                self._damaged.append(shot.reason)
+            else:
+                record.load(known)
+            later = record.shots[known.name].variables if known else {}
+            yield replace(shot, variables=named | shot.variables | later)
+        if path.is_dir() and folder not in self._seen:
+            self._seen.add(folder)
             for failure in record.failures():
                 yield _failed(failure.files[0], failure.reason, named | failure.variables)
 
-    def _load(self, file: Path) -> tuple[Known, RunShot]:
-        stamp = stamp_of(file)
-        if file not in self._known or self._known[file][0] != stamp:
-            result = Reconstruction.peek(file, images=True)
-            shot = RunShot.of(result, printable(file.name), self.draw)
-            self._known[file] = stamp, Known.from_header(file.stem, result["shot"]), shot
-        return self._known[file][1:]
+    def _refresh(self, files: list[Path]) -> None:
+        stale = [f for f in files if f not in self._known or self._known[f][0] != stamp_of(f)]
+        processes = self.processes if len(stale) > _WORTH_A_POOL else 1
+        with closing(in_processes(partial(_load, self.draw), stale, processes)) as loaded:
+            for done, (file, each) in enumerate(zip(stale, loaded, strict=True), start=1):
+                self._known[file] = each
+                if self.progress:
+                    self.progress(done, len(stale))
+
+
+def _load(draw: Draw | None, file: Path) -> Loaded:
+    stamp = stamp_of(file)
+    try:
+        result = Reconstruction.peek(file, images=True)
+    except InputError as error:
+        return stamp, None, _failed(str(file), str(error), {})
+    shot = RunShot.of(result, printable(file.name), draw)
+    return stamp, Known.from_header(file.stem, result["shot"]), shot
 
 
 def _is_many(results: Any) -> bool:

@@ -128,7 +128,7 @@ def configurations(shots: Shots) -> Iterator[Configuration | None]:
         yield from map(Configuration.of_table, _by_shot(table))
     elif isinstance(shots, np.ndarray) and shots.ndim == 2 and shots.dtype.kind == "c":
         yield Configuration.of_field(as_field(shots))
-    elif isinstance(shots, Iterable) and getattr(shots, "ndim", 1):
+    elif isinstance(shots, Iterable) and getattr(shots, "ndim", None) != 0:
         for each in shots:
             yield from configurations(each)
     else:

@@ -31,7 +31,7 @@ def report(
         made = reports.follow(results, out, by, lambda line: say([line]))
     else:
         with progress_bar("Reading") as progress:
-            made = reports.report(results, by, progress=progress)
+            made = reports.report(results, by, progress=progress, processes=None)
         made.save(out, overwrite=overwrite)
     if made:
         complain(made.run.damaged)
