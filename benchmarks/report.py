@@ -23,7 +23,7 @@ import bec_ray
 from bec_ray import pgpe, turbulence
 
 SHOTS = 5000
-COMPARED = "clustered", "dipoles", "sign_correlation", "dipole_moment", "energy"
+COMPARED = "clustered", "dipoles", "sign_correlation", "dipole_moment", "vortex_energy"
 
 
 def reconstructed(folder: Path, split: str, processes: int) -> Path:

@@ -47,7 +47,7 @@ _OF_CHARGES = (
         "Point-vortex energy",
         "Per vortex, within the cloud's outline, without that of the cores.",
         r"$E/N$  ($\pi\hbar^2 n/m$)",
-        {"energy": ""},
+        {"vortex_energy": ""},
     ),
 )
 _SPACING = "Lattice spacing", "The mean distance between nearest neighbours."

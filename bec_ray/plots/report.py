@@ -207,9 +207,9 @@ def _drawing(results: Any) -> Callable[..., Any]:
 
 def _rounded(value: float, low: float, high: float) -> list[str]:
     """To the digits that the interval leaves worth giving."""
-    width = (high if high < 1e100 else 2 * value) - low or abs(value) or 1
+    width = np.ptp([each for each in (value, low, high) if each < np.inf] or [0]) or abs(low) or 1
     digits = int(np.clip(np.ceil(0.7 - np.log10(width)), 0, 12))
-    texts = ("∞" if each > 1e100 else f"{each:z.{digits}f}" for each in (value, low, high))
+    texts = ("∞" if each == np.inf else f"{each:z.{digits}f}" for each in (value, low, high))
     return [text.replace("-", "−") for text in texts]
 
 

@@ -1,6 +1,6 @@
 """The decay of the vortex number with the hold time."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from numbers import Real
 from typing import Any, Literal
 
@@ -47,7 +47,8 @@ def fit_decay(times: ArrayLike, shots: Shots, model: Model = "both") -> Decay:
 
     Args:
         times: of each shot. One that is None or NaN is left out, as is an undetermined shot.
-        shots: whose numbers are corrected as by `vortex_number`; or plain numbers.
+        shots: whose numbers are corrected as by `vortex_number`; or plain numbers; or a list
+            with a group of shots for each time.
         model: "one-body" holds Γ₂ at 0, and "two-body" Γ₁.
 
     It maximises Poisson's likelihood. The intervals come from refits to means that scatter as the
@@ -101,7 +102,7 @@ def fit_decay(times: ArrayLike, shots: Shots, model: Model = "both") -> Decay:
         summarise(initial),
         summarise(first),
         summarise(second),
-        summarise(_half_life(initial, first, second)),
+        _half_life(initial, first, second),
         float(chdtrc(len(holds) - len(free), squares.sum())) if testable else np.nan,
     )
 
@@ -114,11 +115,12 @@ def _number(time: np.ndarray, initial: float, first: float, second: float) -> np
     )
 
 
-def _half_life(initial: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _half_life(initial: np.ndarray, first: np.ndarray, second: np.ndarray) -> Estimate:
     """ln(1 + x)/Γ₁ with x = Γ₁/(Γ₁ + N₀Γ₂), which stays finite as either rate vanishes."""
     total = np.maximum(first + initial * second, 1e-200)
     x = np.maximum(first / total, 1e-300)
-    return np.asarray(np.log1p(x) / x / total)
+    found = astuple(summarise(np.log1p(x) / x / total))
+    return Estimate(*(each if each < 1e100 else np.inf for each in found))
 
 
 def _points(times: Any, shots: Shots) -> np.ndarray:
@@ -127,13 +129,17 @@ def _points(times: Any, shots: Shots) -> np.ndarray:
         holds = np.array(times, float)
     except TypeError, ValueError:
         raise InputError("times must be numbers, one for each shot.") from None
-    if (numbers := _plain_numbers(shots)) is None:
-        found = [(np.nan, 0) if s is None else count_of(s)[:2] for s in configurations(shots)]
+    if (numbers := _plain_numbers(shots)) is not None:
+        groups = [[(number, 0.0)] for number in numbers]
     else:
-        found = [(number, 0) for number in numbers]
-    if holds.shape != (len(found),):
-        raise InputError(f"times must have a value for each of the {len(found)} shots.")
-    points = np.column_stack([holds, np.reshape(found, (-1, 2))])
+        groups = [
+            [count_of(shot)[:2] for shot in configurations(each) if shot is not None]
+            for each in (shots if isinstance(shots, list | tuple) else configurations(shots))
+        ]
+    if holds.shape != (len(groups),):
+        raise InputError(f"times must have a value for each of the {len(groups)} shots.")
+    rows = [(hold, *count) for hold, own in zip(holds, groups, strict=True) for count in own]
+    points = np.reshape(rows, (-1, 3))
     if (points[:, 1] < 0).any():
         raise InputError("A number of vortices must not be negative.")
     return points[np.isfinite(points).all(axis=1)].T

@@ -91,7 +91,10 @@ class Outline:
 
 def disk(radius: float, centre: complex | tuple[float, float] = 0) -> Outline:
     """The outline of a round box, in the unit of the vortices' places. `centre` is (x, y)."""
-    middle = complex(*centre) if isinstance(centre, Sequence | np.ndarray) else complex(centre)
+    given = np.ravel(centre)
+    if given.dtype.kind not in "iufc" or len(given) not in (1, 2) or not np.isfinite(given).all():
+        raise InputError(f"centre must be (x, y), or x + iy, got {centre!r}.")
+    middle = given @ np.array([1, 1j])[: len(given)]
     turns = np.exp(2j * np.pi * np.arange(4 * _CORNERS) / (4 * _CORNERS))
     return Outline((middle + check_number("radius", radius, above=0) * turns,))
 

@@ -47,6 +47,7 @@ class RunShot:
     settings: dict[str, Any] = field(default_factory=dict)
     release: str = ""
     picture: Any = None
+    stored: Path | None = None  # its result
     _kept: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -236,7 +237,7 @@ def _load(draw: Draw | None, file: Path) -> Loaded:
     except InputError as error:
         return stamp, None, _failed(str(file), str(error), {})
     shot = RunShot.of(result, printable(file.name), draw)
-    return stamp, Known.from_header(file.stem, result["shot"]), shot
+    return stamp, Known.from_header(file.stem, result["shot"]), replace(shot, stored=file)
 
 
 def _is_many(results: Any) -> bool:

@@ -123,10 +123,14 @@ def configurations(shots: Shots) -> Iterator[Configuration | None]:
     elif isinstance(shots, Reconstruction):
         yield RunShot.of(vars(shots)).vortices
     elif isinstance(shots, str | os.PathLike):
-        yield from configurations(read_run(shots))
+        if not (run := read_run(shots)) or run.damaged:
+            raise InputError(next(iter(run.damaged), f"{shots} holds no results of reconstruct."))
+        yield from configurations(run)
+    elif hasattr(shots, "wave_numbers"):  # a gpe.Field, whose module loads torch
+        yield from configurations(shots.psi.numpy(force=True))
     elif (table := _as_table(shots)) is not None:
         yield from map(Configuration.of_table, _by_shot(table))
-    elif isinstance(shots, np.ndarray) and shots.ndim == 2 and shots.dtype.kind == "c":
+    elif getattr(shots, "ndim", 0) == 2 and np.iscomplexobj(np.asarray(shots)):
         yield Configuration.of_field(as_field(shots))
     elif isinstance(shots, Iterable) and getattr(shots, "ndim", None) != 0:
         for each in shots:

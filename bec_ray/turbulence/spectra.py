@@ -19,6 +19,7 @@ from bec_ray.core.estimates import Curve, Estimate, mean_over_shots
 from bec_ray.files.readers import as_field
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.summary import result_files
+from bec_ray.turbulence.runs import RunShot
 
 _POINTS = 100
 
@@ -40,8 +41,8 @@ def kinetic_spectra(fields: Any, step: float | None = None, k: ArrayLike | None 
     E = πn/k outside its core, and k⁻³ within it.
 
     Args:
-        fields: complex arrays, `gpe.Field`s, results or folders of them. A result gives its field
-            at release if it has one, and is left out if it has no field.
+        fields: complex arrays, `gpe.Field`s, results, folders of them, or a run that was read
+            from one. A result gives any field at release, and is left out if it has no field.
         step: of an array's grid. A result's lengths are in µm, or else in oscillator lengths.
         k: wave numbers, in the inverse of that unit. By default they span the first field's grid.
 
@@ -147,6 +148,8 @@ def _fields(given: Any, step: float | None) -> Iterator[tuple[np.ndarray, float]
     """Each that is not empty, with its step."""
     if isinstance(given, str | os.PathLike):
         yield from _fields(map(Reconstruction.load, result_files(Path(given))), step)
+    elif isinstance(given, RunShot):
+        yield from _fields(given.stored or [], step)
     elif isinstance(given, Reconstruction):
         if given.psi_trap is not None and given.trap_axes_um is not None:
             yield from _fields(given.psi_trap, float(np.diff(given.trap_axes_um[0])[0]))
@@ -154,7 +157,7 @@ def _fields(given: Any, step: float | None) -> Iterator[tuple[np.ndarray, float]
             yield from _fields(given.psi, given.pixel_um or given.pixel_x0)
     elif hasattr(given, "wave_numbers"):  # a gpe.Field, whose module loads torch
         yield from _fields(given.psi.numpy(force=True), float(given.step))
-    elif getattr(given, "ndim", 0) == 2 and np.iscomplexobj(given):
+    elif getattr(given, "ndim", 0) == 2 and np.iscomplexobj(np.asarray(given)):
         if step is None:
             raise InputError("An array needs `step`, the distance between its points.")
         if (psi := as_field(given)).any():

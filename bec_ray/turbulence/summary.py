@@ -22,7 +22,7 @@ _RANGES = {
     **dict.fromkeys(("clustered", "dipoles", "free"), (0, 1)),
     "sign_correlation": (-1, 1),
     "dipole_moment": (0, np.inf),
-    "energy": (-np.inf, np.inf),
+    "vortex_energy": (-np.inf, np.inf),
 }
 
 

@@ -61,9 +61,14 @@ def test_the_table_has_a_line_for_each_value_and_agrees_with_the_calls(results, 
         [100, 2, 0, 0, 0.5],
     ]
     first = turbulence.read_run(results).groups()[5]
-    assert float(lines[0]["energy_low"]) == turbulence.vortex_energy(first).low
+    assert float(lines[0]["vortex_energy_low"]) == turbulence.vortex_energy(first).low
     assert float(lines[0]["dipoles"]) == turbulence.clustering(first).dipoles.value
     assert float(lines[0]["spacing_um"]) == turbulence.lattice(first).spacing.value
+    assert turbulence.kinetic_spectra(first, k=[1]).shots == 2
+    groups = turbulence.read_run(results).groups()
+    assert turbulence.fit_decay([*groups], [*groups.values()]).half_life.value == pytest.approx(
+        bec_ray.report(results).decay.half_life.value
+    )
     assert lines[-1]["sign_correlation"] == ""
     assert "1 undetermined, 1 failed, 1 with no value of hold_ms" in capsys.readouterr().out
     with pytest.raises(InputError, match="already exists"):

@@ -163,6 +163,8 @@ def test_a_lattice_has_its_spacing_and_angle_and_a_gas_no_order():
         (lambda: turbulence.clustering("absent"), "does not exist"),
         (lambda: turbulence.classify([table([0])] * 2), "one shot"),
         (lambda: turbulence.vortex_energy(table([0], [1])), "outline"),
+        (lambda: turbulence.clustering(__file__), "not a reconstruction"),
+        (lambda: turbulence.disk(1, "a"), "centre must be"),
         (lambda: Outline.of(5), "polygon"),
         (lambda: Outline.of([(0, 0), (1, 1)]), "polygon"),
     ],
