@@ -1,11 +1,14 @@
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 from scipy.special import expit
 
-from bec_ray import InputError, turbulence
+import bec_ray
+from bec_ray import InputError, gpe, turbulence
+from bec_ray.core.experiment import Experiment, Flight, Gas, Optics, Trap
+from bec_ray.imaging.forward import ForwardModel
 
 TIMES = np.array([5, 10, 20, 35, 50, 80, 120, 200])
 
@@ -82,3 +85,18 @@ def test_the_intervals_are_as_wide_as_the_fits_scatter():
 def test_what_cannot_be_fitted_is_refused(times, counts, words):
     with pytest.raises(InputError, match=words):
         turbulence.fit_decay(times, counts)
+
+
+def test_a_flights_own_count_replaces_a_doubtful_list_and_not_a_sure_one():
+    trap, optics = Trap(box_um=(26, 26), axial_hz=500), Optics(pixel_um=0.8, psf_um=0.6)
+    lab = Experiment(trap, Gas(atoms=20_000), Flight(tof_ms=6), optics)
+    flown = gpe.Condensate.of(lab).with_vortices([5, -4j, -4 + 4j], [1, -1, 1]).released()
+    image = ForwardModel.of(lab, flown).mean(flown.density).numpy()
+    image += np.random.default_rng(0).normal(0, 0.03 * image.max(), image.shape)
+    result = bec_ray.reconstruct(image, pixel_um=0.8, psf_um=0.6, tof_ms=6, axial_hz=500)
+    assert result.details["expected_vortices"] == pytest.approx(3, abs=0.5)
+    for probability, number in ((1, 3), (0.55, 9)):
+        doubted = result.vortices.drop_columns("probability")
+        doubted = doubted.append_column("probability", [[probability] * len(doubted)])
+        other = replace(result, vortices=doubted, details={"expected_vortices": 9})
+        assert turbulence.vortex_number(other).value == pytest.approx(number, rel=0.05)
