@@ -8,6 +8,7 @@
 import multiprocessing
 import os
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -48,6 +49,11 @@ def throughput(folder: Path) -> None:
         alone = time.perf_counter() - start
     print(f"{PAPER.tasks} tasks of {each:.1f} s of CPU, on {CORES} cores")
     print(f"bare kernels, warm and writing nothing: {alone:.1f} s")
+    start, flags = time.perf_counter(), f"--trajectories {PAPER.tasks} --e-cut {PAPER.e_cut}"
+    command = [sys.executable, "-m", "bec_ray", "simulate", *flags.split()]
+    subprocess.run([*command, "--out", folder / "pool"], check=True, stdout=subprocess.DEVNULL)
+    seconds = time.perf_counter() - start
+    print(f"The whole command: {seconds:.1f} s, or {alone / seconds:.1%} of their throughput")
     start, ends = time.perf_counter(), []
     with ray_session():
         started = time.perf_counter()

@@ -157,6 +157,13 @@ def test_a_paused_run_and_a_sweep_can_be_taken_up(folder):
     assert trial.status == "finished" and trial.result == trial.history[-1]
 
 
+@each_version
+def test_an_adapted_model_still_knows_its_experiment(folder, tmp_path):
+    shutil.copy(folder / "adapted-model.json", tmp_path / "model.json")
+    result = bec_ray.reconstruct(np.ones((32, 32)), pixel_um=0.9, tof_ms=0, model=tmp_path)
+    assert "its `pixel_um` is 0.6, not 0.9" in result.reason
+
+
 def test_every_kind_in_the_manual_has_an_example():
     folder = Path(__file__).parent / "fixtures" / f"v{FORMAT_VERSION}"
     headers = [file.read_text("utf-8") for file in folder.rglob("*.json")]

@@ -173,6 +173,21 @@ class Experiment(Config):
         return math.sqrt(8 * math.pi) * length_a0 * BOHR_RADIUS / axial_length
 
     @property
+    def axial(self) -> float:
+        """ω_z, in the units ħ = m = µm = 1."""
+        return 2e-3 * math.pi * (self.trap.axial_hz or 1) / self.gas.um2_per_ms
+
+    def absorption(self, optical_density: float, saturation: float) -> float:
+        """f n σ₀ of the atoms that give this optical density, in a probe with this I/I_sat."""
+        linear = self.optics.alpha * (1 + self.detuning**2)
+        return linear * optical_density - saturation * math.expm1(-optical_density)
+
+    @property
+    def detuning(self) -> float:
+        """δ = 2Δ/Γ."""
+        return 2 * self.optics.detuning_mhz / find_species(self.gas.species).linewidth_mhz
+
+    @property
     def cross_section_um2(self) -> float:
         """σ₀ = 3λ²/2π."""
         return 3 * find_species(self.gas.species).wavelength_um ** 2 / (2 * math.pi)

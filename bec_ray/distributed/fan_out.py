@@ -37,11 +37,12 @@ def fan_out(
     actors: int | None = None,
     gpu: bool = False,
     ordered: bool = True,
+    cpus: int = 1,
 ) -> ray.data.Dataset:
     """A lazy Ray Dataset of the rows of task(0), …, task(tasks − 1). Needs a `ray_session`.
 
-    `tasks` may also list the numbers. Each actor takes one CPU, and one GPU if `gpu`. By default
-    there are as many as fit.
+    `tasks` may also list the numbers. Each actor takes `cpus` CPUs, and one GPU if `gpu`. By
+    default there are as many as fit.
     """
     import ray.data
 
@@ -57,7 +58,7 @@ def fan_out(
         batch_format="pyarrow",
         # A task that queued behind a long one would wait while other actors stood idle.
         compute=ray.data.ActorPoolStrategy(size=size, max_tasks_in_flight_per_actor=1),
-        num_cpus=1,
+        num_cpus=cpus,
         num_gpus=int(gpu),
     )
 
@@ -76,6 +77,14 @@ def count_actors(actors: int | None, resource: str = "CPU") -> int:
     return actors
 
 
+def uses_ray(ray: bool | None, actors: int | None, address: str | None) -> bool:
+    """For work that a pool of processes could do: as `ray` says, or else if Ray is asked for."""
+    check_integer("actors", 1 if actors is None else actors, at_least=1)
+    if address and ray is False:
+        raise InputError("--address needs Ray. Remove it, or --no-ray.")
+    return ray_requested(actors, address) if ray is None else ray
+
+
 def map_tasks(
     work: Work,
     tasks: Sequence[Any],
@@ -89,10 +98,7 @@ def map_tasks(
     Ray is used only when asked for: on one machine a pool does the same, and starts sooner. On a
     cluster of several nodes, the shots and the output must be on storage that they share.
     """
-    check_integer("actors", 1 if actors is None else actors, at_least=1)
-    if address and ray is False:
-        raise InputError("--address needs Ray. Remove it, or --no-ray.")
-    if not (ray_requested(actors, address) if ray is None else ray):
+    if not uses_ray(ray, actors, address):
         yield from in_processes(work, tasks, actors)
         return
     with ray_session(address, cpus=actors):

@@ -12,8 +12,9 @@ from bec_ray.core.datasets import check_destination, has_part, new_dataset, writ
 from bec_ray.core.errors import BecRayError, InputError
 from bec_ray.core.progress import Progress
 from bec_ray.core.staging import STAGE_PREFIX, needing_space
-from bec_ray.distributed.fan_out import Task, fan_out
-from bec_ray.distributed.start import ray_requested, ray_session
+from bec_ray.distributed.fan_out import Task, fan_out, uses_ray
+from bec_ray.distributed.start import ray_session
+from bec_ray.files.pool import in_processes
 
 if TYPE_CHECKING:  # every actor imports this module, and needs only one of the two
     from bec_ray.pgpe import SimulationConfig
@@ -28,6 +29,7 @@ _TRIES = 4
 class Running(TypedDict, total=False):
     """The keywords of `generate_dataset` on which no row depends."""
 
+    ray: bool | None
     actors: int | None
     address: str | None
     overwrite: bool
@@ -63,6 +65,7 @@ def generate_dataset(
     kind: str,
     config: dict[str, Any],
     rows: int,
+    ray: bool | None = True,
     actors: int | None = None,
     gpu: bool = False,
     brief: bool = False,
@@ -75,9 +78,11 @@ def generate_dataset(
     A call that repeats an interrupted one runs only the unfinished tasks, so `config` must hold
     everything that the rows depend on. On several nodes, `out` must be on storage that they share.
     Work that is `brief`, beside Ray's start, runs in this process unless Ray is asked for.
+    With `ray=None`, any other work without a GPU then runs in a pool of processes. That starts
+    sooner, but a script must call it under `if __name__ == "__main__"`.
     """
     check_destination(out, overwrite)
-    here = brief and not ray_requested(actors, address)
+    here = not (gpu or uses_ray(None if brief else ray, actors, address))
     with (
         nullcontext() if here else ray_session(address, cpus=actors),
         new_dataset(out, kind, config, rows, overwrite=overwrite) as folder,
@@ -87,7 +92,7 @@ def generate_dataset(
             return
         stored = _Stored(task, folder)
         written = (
-            map(stored, missing)
+            in_processes(stored, missing, 1 if brief else actors, long=True)
             if here
             else fan_out(stored, missing, actors=actors, gpu=gpu, ordered=False).iter_rows()
         )

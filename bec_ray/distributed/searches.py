@@ -1,11 +1,13 @@
-"""The three sweeps: the networks' hyperparameters and thresholds, and restarts of the VAE."""
+"""The sweeps: the networks' hyperparameters and thresholds, an adaptation, and the VAE."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
+from bec_ray.adaptation.tasks import LabTask
 from bec_ray.core.datasets import read_manifest
 from bec_ray.core.errors import BecRayError, InputError, check_integer
 from bec_ray.core.progress import Progress
@@ -27,7 +29,7 @@ from bec_ray.phase.networks.model import load_model
 from bec_ray.phase.networks.search import Search, varied
 from bec_ray.phase.networks.task import NetworksTask
 from bec_ray.training.run import read_history, settings_of
-from bec_ray.training.sweep import SWEEP_FILE, Sweep, Values, ended_trials, forget_trials
+from bec_ray.training.sweep import SWEEP_FILE, Sweep, Trial, Values, ended_trials, forget_trials
 from bec_ray.training.weights import weights_digest
 
 _METRIC = "validation_loss"
@@ -68,6 +70,33 @@ def tune_networks(
 
     halving = Halving(first, search.reduction, steps)
     trials = run_trials(work, points, out, placement, halving=halving, progress=progress)
+    return _least_loss("The networks' hyperparameters", out, trials, steps)
+
+
+def tune_adaptation(
+    task: LabTask, out: Path, trials: int, placement: Placement, progress: Progress | None = None
+) -> Sweep:
+    """Under ASHA, at the task's learning rate and then at ever farther ones, above and below."""
+    (rows, validation), steps = task.rows(), task.training.steps or 0
+    rates = (
+        task.training.learning_rate * 2.5 ** ((n + 1) // 2 * (-1) ** (n + 1)) for n in range(trials)
+    )
+    points = {f"rate-{rate:.3g}": {"learning_rate": rate} for rate in rates}
+    start_or_resume(out / SWEEP_FILE, "sweep", "sweep", settings_of(task, rows))
+
+    def work(name: str, params: Values) -> Values:
+        own = copy(task)
+        own.training = replace(task.training, **params)
+        placement.train(own, rows, validation, out / name)
+        return read_history(out / name)[-1]
+
+    # A high rate pays only once it has begun to fall, so none is judged before halfway.
+    halving = Halving(-(-steps // 2), 2, steps) if steps > 2 else None
+    ended = run_trials(work, points, out, placement, halving=halving, progress=progress)
+    return _least_loss("The adaptation's learning rate", out, ended, steps)
+
+
+def _least_loss(title: str, out: Path, trials: list[Trial], steps: int) -> Sweep:
     if not (finished := [trial for trial in trials if trial.status == "finished"]):
         raise BecRayError("No trial finished with a finite loss. Lower the learning rates.")
     best = min(finished, key=lambda trial: trial.result[_METRIC])
@@ -75,7 +104,7 @@ def tune_networks(
         f"{len(finished)} of {len(trials)} trials ran all {steps} steps. Of those, {best.name} has "
         f"the lowest validation loss, {best.result[_METRIC]:.4g}."
     )
-    sweep = Sweep("The networks' hyperparameters", out, trials, (_METRIC,), [best], conclusion)
+    sweep = Sweep(title, out, trials, (_METRIC,), [best], conclusion)
     sweep.keep_weights()
     return sweep
 

@@ -24,6 +24,7 @@ from bec_ray.distributed.start import own_cause, ray_session
 from bec_ray.distributed.tracking import open_wandb, wandb_mode
 from bec_ray.distributed.train import PLACEMENT_KEY, scaling_config, train_on_ray
 from bec_ray.training.run import read_history, train
+from bec_ray.training.stream import Stream
 from bec_ray.training.sweep import Trial, Values, ended_trials
 from bec_ray.training.task import Task
 
@@ -59,7 +60,9 @@ class Placement:
         if not check_integer("workers", self.workers) and self.gpu:
             raise InputError("Only Ray Train's workers take a GPU. Set workers to 1 or more.")
 
-    def train(self, task: Task, rows: pa.Table, validation: pa.Table, folder: Path) -> None:
+    def train(
+        self, task: Task, rows: pa.Table | Stream, validation: pa.Table, folder: Path
+    ) -> None:
         """Train or resume a run inside a trial, whose scheduler hears of each checkpoint."""
         from ray import tune
         from ray.tune.integration.ray_train import TuneReportCallback
@@ -71,7 +74,7 @@ class Placement:
             return
         train_on_ray(
             task, rows, validation, folder, workers=self.workers, cpus_per_worker=1, gpu=self.gpu,
-            wandb="disabled", max_failures=0, callbacks=[TuneReportCallback()],
+            actors=self.workers, wandb="disabled", max_failures=0, callbacks=[TuneReportCallback()],
         )  # fmt: skip
 
     def at_once(self) -> int:

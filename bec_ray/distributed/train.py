@@ -1,4 +1,7 @@
-"""The training loop on Ray Train: one TorchTrainer, with a Ray Data shard for each worker."""
+"""The training loop on Ray Train: one TorchTrainer, with a Ray Data shard for each worker.
+
+A shard is either stored rows, or a stream that a pool of actors simulates while the worker trains.
+"""
 
 import os
 import shutil
@@ -8,7 +11,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,16 +22,19 @@ import torch
 from bec_ray.core.errors import InputError, check_integer
 from bec_ray.core.machine import cpu_count, environment
 from bec_ray.core.progress import Progress
+from bec_ray.distributed.fan_out import fan_out
 from bec_ray.distributed.patches import trainer_class
 from bec_ray.distributed.start import ray_session
 from bec_ray.distributed.tracking import open_wandb, wandb_mode
 from bec_ray.training.loop import Shard, fit, shard_rows
 from bec_ray.training.run import CHECKPOINT_FILE, finished, open_run, publish
 from bec_ray.training.step import Learner
+from bec_ray.training.stream import Make, Stream
 from bec_ray.training.task import Task
 
 # Each report names the resources that the workers hold, for a sweep that stops the run to free.
 PLACEMENT_KEY = "placement_group"
+_AHEAD = 2**25  # bytes that a worker's actors may store ahead of it
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,8 @@ class _Plan:
     folder: Path
     steps: int
     totals: dict[str, int]  # the rows of "train" and of "validation", over all workers
+    stream: Stream | None  # in place of the rows of "train"
+    actors: int | None
     stop_at: int | None
     wandb: str
     steps_taken: Any  # a Ray queue that moves the driver's progress bar, or None
@@ -46,11 +54,12 @@ class _Plan:
 
 def train_on_ray(
     task: Task,
-    rows: pa.Table,
+    rows: pa.Table | Stream,
     validation: pa.Table | None,
     folder: str | Path,
     *,
-    workers: int = 1,
+    workers: int | None = 1,
+    actors: int | None = None,
     cpus_per_worker: int | None = None,
     gpu: bool = False,
     address: str | None = None,
@@ -66,13 +75,18 @@ def train_on_ray(
     several nodes, `folder` must be on storage that they share. A lost worker restarts from the
     last checkpoint, up to `max_failures` times. `callbacks` go to Ray Train, as Tune needs.
 
+    With `workers=None` there is one for each core or GPU. A stream is simulated by `actors` actors,
+    by default on the cores that the workers leave. If a node dies, fewer workers go on with it.
+
     Returns the path of the weights, or None if the run paused at step `stop_at` before its end.
     """
     folder = Path(folder).absolute()
     wandb = wandb_mode(wandb)
-    tables = {"train": rows} | ({"validation": validation} if validation else {})
-    limit = min(task.training.batch_size, *map(len, tables.values()))
-    if check_integer("workers", workers, at_least=1) > limit > 0:
+    stream = rows if isinstance(rows, Stream) else None
+    tables: dict[str, pa.Table] = {} if stream else {"train": rows}
+    tables |= {"validation": validation} if validation else {}
+    limit = min([task.training.batch_size, *map(len, tables.values())])
+    if workers is not None and check_integer("workers", workers, at_least=1) > limit > 0:
         raise InputError(
             f"{workers} workers need a row each of every batch and of the validation data, which "
             f"allows {limit}. Ask for fewer workers, or raise batch_size."
@@ -80,23 +94,31 @@ def train_on_ray(
     steps = open_run(task, rows, folder, stop_at)
     if finished(folder):
         return finished(folder)
-    with ray_session(address, cpus=max(cpu_count(), workers * (cpus_per_worker or 1))):
+    with ray_session(address, cpus=max(cpu_count(), (workers or 1) * (cpus_per_worker or 1))):
         import ray.data
         import ray.train
 
+        if workers is None:
+            fit_in = ray.cluster_resources().get("GPU" if gpu else "CPU", 0)
+            workers = max(1, min(int(fit_in if gpu else fit_in / (cpus_per_worker or 1)), limit))
         scaling = scaling_config(workers, cpus_per_worker, gpu)
+        if stream and workers > 1 and len(_nodes()) > 1:
+            scaling = replace(scaling, num_workers=(1, workers))
         # Ray's own split hands rows to whichever worker asks first, which no rerun can repeat.
         shards = {
             f"{name}-{rank}": ray.data.from_blocks(  # from_arrow would need a free CPU
                 [table.take(shard_rows(len(table), task.training.batch_size, rank, workers))]
             )
             for name, table in tables.items()
-            for rank in range(workers)
+            for rank in range(0 if stream else workers)
         }
+        # A stream's workers may change in number, so each takes its share of all the held-out rows.
+        shards |= {name: ray.data.from_blocks([table]) for name, table in tables.items() if stream}
         totals = {name: len(table) for name, table in tables.items()}
         with _relay(progress, steps) as queue, _train_settings():
+            plan = _Plan(task, folder, steps, totals, stream, actors, stop_at, wandb, queue)
             trainer = trainer_class()(
-                partial(_work, _Plan(task, folder, steps, totals, stop_at, wandb, queue)),
+                partial(_work, plan),
                 scaling_config=scaling,
                 datasets=shards,
                 dataset_config=ray.train.DataConfig(datasets_to_split=[]),
@@ -120,7 +142,7 @@ def scaling_config(workers: int, cpus_per_worker: int | None, gpu: bool) -> Any:
     """
     import ray.train
 
-    nodes = [n["Resources"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU")]
+    nodes = _nodes()
     if cpus_per_worker is None:
         smallest = min((int(node["CPU"]) for node in nodes), default=1)
         per_node = -(-workers // max(len(nodes), 1))
@@ -137,6 +159,12 @@ def scaling_config(workers: int, cpus_per_worker: int | None, gpu: bool) -> Any:
     return ray.train.ScalingConfig(num_workers=workers, use_gpu=gpu, resources_per_worker=wanted)
 
 
+def _nodes() -> list[dict[str, float]]:
+    import ray
+
+    return [n["Resources"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU")]
+
+
 def _work(plan: _Plan) -> None:
     import ray.train.torch
 
@@ -147,11 +175,11 @@ def _work(plan: _Plan) -> None:
     latest = plan.folder / CHECKPOINT_FILE  # unlike Ray's copy, it follows steps taken without Ray
     if latest.exists():
         learner.load(latest)
-    shards = {name: Shard(_read(f"{name}-{rank}"), total) for name, total in plan.totals.items()}
+    shards = {name: _shard(plan, name, rank, workers) for name in plan.totals}
+    fetch = partial(_simulated, plan, workers)
+    rows = plan.stream.batches(learner, fetch) if plan.stream else shards["train"]
     progress = _throttled(plan.steps_taken) if plan.steps_taken is not None and rank == 0 else None
-    records = fit(
-        learner, shards["train"], shards.get("validation"), stop_at=plan.stop_at, progress=progress
-    )
+    records = fit(learner, rows, shards.get("validation"), stop_at=plan.stop_at, progress=progress)
     if rank > 0:
         for record in records:
             ray.train.report(record)  # a barrier, which every worker must reach
@@ -167,6 +195,34 @@ def _work(plan: _Plan) -> None:
             log.log(record, step=learner.step)
             publish(learner, plan.folder)
     publish(learner, plan.folder)  # for a run that was killed just after its last checkpoint
+
+
+def _simulated(plan: _Plan, workers: int, make: Make, numbers: Sequence[int]) -> Iterator[pa.Table]:
+    """A worker's parts of the stream, from its own pool of actors.
+
+    The pool starts where the worker does, so a restart simulates nothing that was trained on.
+    Actors share the workers' cores if those leave too few.
+    """
+    import ray
+
+    assert plan.stream
+    own = ray.get_runtime_context().get_assigned_resources()["CPU"]
+    spare = int(ray.cluster_resources()["CPU"] / workers - own)
+    actors = max(1, plan.actors // workers if plan.actors else spare)
+    parts = fan_out(make, numbers, actors=actors, cpus=int(actors <= spare))
+    options = parts.context.execution_options
+    options.resource_limits = options.resource_limits.copy(object_store_memory=actors * _AHEAD)
+    lanes = -(-plan.task.training.batch_size // workers)
+    yield from parts.iter_batches(
+        batch_size=plan.stream.depth, batch_format="pyarrow", prefetch_batches=lanes
+    )
+
+
+def _shard(plan: _Plan, name: str, rank: int, workers: int) -> Shard:
+    total, size = plan.totals[name], plan.task.training.batch_size
+    if plan.stream:
+        return Shard(_read(name).take(shard_rows(total, size, rank, workers)), total)
+    return Shard(_read(f"{name}-{rank}"), total)
 
 
 def _read(name: str) -> pa.Table:
@@ -196,9 +252,11 @@ def _relay(progress: Progress | None, steps: int) -> Iterator[Any]:
     if progress is None:
         yield None
         return
+    import ray
     from ray.util.queue import Queue
 
-    queue = Queue(actor_options={"num_cpus": 0})
+    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}  # another node may die
+    queue = Queue(actor_options={"num_cpus": 0, "label_selector": here})
 
     def forward() -> None:
         for step in iter(queue.get, None):

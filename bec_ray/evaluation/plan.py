@@ -1,4 +1,4 @@
-"""What a lab could recover, found by simulating its gas and its camera and reconstructing."""
+"""What a lab could recover in a round trap, found by simulating and reconstructing."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from bec_ray.core.experiment import Noise, Optics
 from bec_ray.core.units import pupil_blur_um
 from bec_ray.core.vortices import find_vortices, in_cloud, places_of, vortex_table
 from bec_ray.evaluation.benchmark import Trial
-from bec_ray.evaluation.config import PlanConfig
+from bec_ray.evaluation.config import PHOTONS, PlanConfig
 from bec_ray.imaging.forward import ForwardModel
 from bec_ray.scenes.cold_states import moving_state, rotating_state
 from bec_ray.scenes.scene import Scene
@@ -25,7 +25,7 @@ GASES = {
     "moving": "a cold cloud with about 6 moving vortices of mixed sign",
     "thermal": "a thermal cloud at twice the ground state's energy",
 }
-_PHOTONS = 1000.0  # in a pixel, unless the lab states them
+SHOTS = 2  # for each line, by default
 _HOTTEST_MU = 30.0  # above it a thermal cloud has more modes than the wave fit handles in time
 _FINE_X0 = 0.1  # pixels and blur that resolve every gas here
 _GOOD = 0.8
@@ -62,6 +62,7 @@ def plan(config: PlanConfig, gas: str) -> Iterator[Outcome]:
     The optics are improved first: focused, and then in steps of two. At each step the signal is
     raised only if a noiseless image would give more, which shows which of the two is in the way.
     """
+    config.check_round()
     fields, reached = _fields(config, gas), 0
     for optics in _ever_better(config):
         attempt = partial(_attempt, config, gas, fields, optics)
@@ -139,18 +140,18 @@ def _fields(config: PlanConfig, gas: str) -> list[gpe.Field]:
 def _states(config: PlanConfig, gas: str) -> list[gpe.Field]:
     if gas not in GASES:
         raise InputError(f"gas must be one of {', '.join(GASES)}, got {gas!r}.")
-    random, mu = np.random.default_rng(config.seed), config.mu
+    random, mu, shots = np.random.default_rng(config.seed), config.mu, config.shots or SHOTS
     if gas == "rotating":
-        return [rotating_state(random, 7, mu=mu).field.refined() for _ in range(config.shots)]
+        return [rotating_state(random, 7, mu=mu).field.refined() for _ in range(shots)]
     if gas == "moving":
-        return [moving_state(random, 6, mu=mu).field.refined() for _ in range(config.shots)]
+        return [moving_state(random, 6, mu=mu).field.refined() for _ in range(shots)]
     if mu > _HOTTEST_MU:
         raise InputError(f"A thermal cloud is planned up to μ = {_HOTTEST_MU:g} ħω, not {mu:.0f}.")
     energy = 4 * mu / 3
     e_cut = round(1.6 * energy)
     start = pgpe.perturbed_state(energy=energy, c_nl=config.c_nl, e_cut=e_cut, seed=random)
     states = pgpe.sample_trajectories(
-        start.astype(np.complex64), list(range(8, 8 + config.shots)), c_nl=config.c_nl
+        start.astype(np.complex64), list(range(8, 8 + shots)), c_nl=config.c_nl
     )
     reach = math.sqrt(2 * e_cut)
     shape = (2 * int((reach + 3) * reach) + 1,) * 2
@@ -201,7 +202,7 @@ def _attempt(
     """The pooled counts and the median fidelity of method "auto"."""
     own = config.experiment.optics.pixel_um
     assert optics.pixel_um and own and config.atoms
-    noise = Noise(True, signal * (config.photons or _PHOTONS) * (optics.pixel_um / own) ** 2)
+    noise = Noise(True, signal * (config.photons or PHOTONS) * (optics.pixel_um / own) ** 2)
     experiment = replace(config.experiment, optics=optics, noise=noise)
     pixel_x0, psf_x0 = optics.pixel_um / config.x0_um, _blur_um(optics, config) / config.x0_um
     # A place is right within a pixel, or within a core's radius if that is more.

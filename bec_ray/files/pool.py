@@ -21,10 +21,15 @@ _ONE_THREAD = dict.fromkeys(
 _work: Work  # of a process in the pool
 
 
-def in_processes(work: Work, tasks: Sequence[Any], most: int | None = 1) -> Generator[Any]:
-    """Yield what `work` gives for each task, in order, from `most` processes or one per core."""
-    processes = min(most or cpu_count(), len(tasks) // 4)
-    if processes < 2 or len(tasks) <= POOL_THRESHOLD:
+def in_processes(
+    work: Work, tasks: Sequence[Any], most: int | None = 1, *, long: bool = False
+) -> Generator[Any]:
+    """Yield what `work` gives for each task, in order, from `most` processes or one per core.
+
+    A `long` task is worth a process of its own, and is not waited for after an error or Ctrl-C.
+    """
+    processes = min(most or cpu_count(), len(tasks) // (1 if long else 4))
+    if processes < 2 or (len(tasks) <= POOL_THRESHOLD and not long):
         yield from map(work, tasks)
         return
     processes = min(processes, 61) if os.name == "nt" else processes  # Windows's limit
@@ -35,10 +40,12 @@ def in_processes(work: Work, tasks: Sequence[Any], most: int | None = 1) -> Gene
         yield from outcomes
     except BrokenProcessPool:
         raise BecRayError(
-            "A process died, as it does without enough memory. Finished shots are kept. Run it "
+            "A process died, as it does without enough memory. Finished work is kept. Run it "
             f"again with fewer than {processes} processes: --no-ray --actors {processes // 2}."
         ) from None
     finally:
+        if long:
+            pool.kill_workers()
         pool.shutdown(cancel_futures=True)
 
 

@@ -85,11 +85,9 @@ class ForwardModel:
         if optics.pixel_um is None:
             raise InputError("An image needs pixel_um, the size of a pixel at the atoms.")
         species, flight = find_species(gas.species), experiment.flight.tof_ms * gas.um2_per_ms
-        k, detuning = 2 * math.pi / species.wavelength_um, optics.detuning_mhz * 2
-        detuning /= species.linewidth_mhz
+        k = 2 * math.pi / species.wavelength_um
         densest = experiment.cross_section_um2 * float(field.density.max())
-        wanted = optics.alpha * (1 + detuning**2) * PEAK_OPTICAL_DENSITY
-        wanted += optics.saturation * -math.expm1(-PEAK_OPTICAL_DENSITY)
+        wanted = experiment.absorption(PEAK_OPTICAL_DENSITY, optics.saturation)
         sides = (len(at) * field.step / optics.pixel_um for at in (field.x, field.y))
         counts = (max(int(side + 1e-6), 2) for side in sides)
         x, y = ((torch.arange(n).double() - (n - 1) / 2) * optics.pixel_um for n in counts)
@@ -97,14 +95,14 @@ class ForwardModel:
             field.step,
             flight=flight,
             coupling=experiment.coupling if flight else 0.0,
-            axial=2e-3 * math.pi * (experiment.trap.axial_hz or 1) / gas.um2_per_ms,
+            axial=experiment.axial,
             slow=experiment.flight.slow,
             imaged_fraction=optics.imaged_fraction or wanted / max(densest, wanted),
             counted=1.0 if noise.counted else None,
             cross_section=experiment.cross_section_um2,
             alpha=optics.alpha,
             saturation=optics.saturation or None,
-            detuning=detuning,
+            detuning=experiment.detuning,
             aperture=optics.numerical_aperture and k * optics.numerical_aperture,
             defocus=optics.defocus_um / k,
             blur=optics.psf_um or None,

@@ -1,9 +1,12 @@
 """Constants that were fitted to simulations, each set in a file beside its method's weights."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cache
 from pathlib import Path
 from typing import ClassVar, Self
+
+import numpy as np
 
 from bec_ray.core.formats import make_header, parse_header
 from bec_ray.core.staging import staged_file
@@ -35,3 +38,28 @@ class Calibration:
     def save(self, path: Path | None = None) -> None:
         with staged_file(path or self.path, overwrite=True) as file:
             file.write(f"{make_header(self.kind, **asdict(self))}\n".encode())
+
+
+def logistic(
+    features: np.ndarray,
+    shares: np.ndarray,
+    start: Sequence[float] | float = 0.0,
+    held: float = 0.1,
+    offset: np.ndarray | float = 0.0,
+) -> list[float]:
+    """The likeliest weights for the log odds `offset` + features · weights.
+
+    A squared change from `start` costs `held` nats, and a hundredth of that for the first weight,
+    which is the constant's.
+    """
+    from scipy.optimize import minimize
+    from scipy.special import log_expit
+
+    first, shares = np.zeros(features.shape[1]) + start, 1.0 * shares
+
+    def cost(change: np.ndarray) -> float:
+        odds = features @ (first + change) + offset
+        entropy = -shares @ log_expit(odds) - (1 - shares) @ log_expit(-odds)
+        return float(entropy + held * (change[1:] @ change[1:] + 0.01 * change[0] ** 2))
+
+    return list((first + minimize(cost, 0 * first).x).round(4).tolist())

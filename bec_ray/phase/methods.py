@@ -44,7 +44,8 @@ class Method(ABC):
 
     Attributes:
         seed: of its searches.
-        model, colouring: the networks' weights, and their route to the signs.
+        model: an adapted model's folder, or the weights of the networks.
+        colouring: their route to the signs.
         min_probability: the least probability of a vortex that is listed.
     """
 

@@ -14,6 +14,7 @@ from bec_ray.core.options import with_keywords
 from bec_ray.files.readers import Shot, as_image, read_mask
 from bec_ray.imaging.lab import Lab
 from bec_ray.imaging.pixels import usable_pixels
+from bec_ray.phase.adapted import remark
 from bec_ray.phase.given import describe_field
 from bec_ray.phase.methods import solve
 from bec_ray.phase.observation import Observation, UnexplainedError
@@ -81,12 +82,14 @@ def _solve_region(
     region = find_region(frame, scale, config.roi, weights)
     crop = np.ascontiguousarray(frame[region.window])
     usable = usable_pixels(crop, None if weights is None else weights[region.window])
+    unlike = "" if config.method == "networks" else remark(config.model, experiment, crop)
     result = region.embed(solve(crop, usable, config), frame, experiment.optics.pixel_um or np.nan)
     ignored = 0 if usable is None else int(np.count_nonzero(usable == 0))
     details = result.details | {"ignored_pixels": ignored}
     if result.verdict != "undetermined" and "expected_vortices" not in details:
         details |= _flight_count(crop, usable, config)
-    return replace(result, reason=f"{result.reason} {config.note}".strip(), details=details)
+    reason = " ".join(filter(None, (result.reason, config.note, unlike)))
+    return replace(result, reason=reason, details=details)
 
 
 def _flight_count(

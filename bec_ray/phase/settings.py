@@ -28,7 +28,11 @@ class ReconstructionConfig(Setup):
         group=METHOD,
     )
     model: str | None = option(
-        None, "Trained weights.", group=METHOD, path=True, unset="the package's"
+        None,
+        "A folder from bec-ray adapt, or weights for the networks.",
+        group=METHOD,
+        path=True,
+        unset="the package's",
     )
     colouring: Literal["products", "watershed"] | None = option(
         None, "Colouring: how the networks' signs are found.", group=METHOD, unset="products"
@@ -37,8 +41,8 @@ class ReconstructionConfig(Setup):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.method != "networks" and (self.model or self.colouring):
-            raise InputError("`model` and `colouring` are for `method` networks. Choose it.")
+        if self.method != "networks" and self.colouring:
+            raise InputError("`colouring` is for `method` networks. Choose it.")
         if (self.pixel_x0 is None) == (self.pixel_um is None):
             raise InputError(
                 "Give the pixel size once: as pixel_x0, or as pixel_um with tof_ms and trap_hz."
@@ -100,6 +104,10 @@ class ReconstructionConfig(Setup):
 
     def check_model(self) -> None:
         """Refuse weights that cannot be used now, before a batch fails on them shot by shot."""
+        if self.model and self.method != "networks":
+            from bec_ray.phase.adapted import record_of
+
+            record_of(self.model)
         if self.method == "networks":
             from bec_ray.phase.networks.method import choose_colouring
             from bec_ray.phase.networks.model import load_model

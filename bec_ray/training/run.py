@@ -20,6 +20,7 @@ from bec_ray.core.resuming import start_or_resume
 from bec_ray.core.tables import write_csv
 from bec_ray.training.loop import Shard, fit
 from bec_ray.training.step import Learner
+from bec_ray.training.stream import Stream
 from bec_ray.training.task import Task
 from bec_ray.training.weights import MODEL_FILE, save_weights
 
@@ -30,7 +31,7 @@ RUN_FILE = "run.json"
 
 def train(
     task: Task,
-    rows: pa.Table,
+    rows: pa.Table | Stream,
     validation: pa.Table | None,
     folder: str | Path,
     *,
@@ -53,14 +54,15 @@ def train(
         if (folder / CHECKPOINT_FILE).exists():
             learner.load(folder / CHECKPOINT_FILE)
         held_out = Shard(validation, len(validation)) if validation else None
-        for _ in fit(learner, Shard(rows, len(rows)), held_out, stop_at=stop_at, progress=progress):
+        source = rows.batches(learner) if isinstance(rows, Stream) else Shard(rows, len(rows))
+        for _ in fit(learner, source, held_out, stop_at=stop_at, progress=progress):
             learner.save(folder / CHECKPOINT_FILE)
             publish(learner, folder)
         publish(learner, folder)  # for a run that was killed just after its last checkpoint
     return finished(folder)
 
 
-def open_run(task: Task, rows: pa.Table, folder: Path, stop_at: int | None) -> int:
+def open_run(task: Task, rows: pa.Table | Stream, folder: Path, stop_at: int | None) -> int:
     """Take `folder` for this run, or check that it holds the same one. Returns its steps."""
     if stop_at is not None:
         check_integer("stop_at", stop_at, at_least=1)
@@ -69,11 +71,12 @@ def open_run(task: Task, rows: pa.Table, folder: Path, stop_at: int | None) -> i
     return steps
 
 
-def settings_of(task: Task, rows: pa.Table) -> dict[str, Any]:
+def settings_of(task: Task, rows: pa.Table | Stream) -> dict[str, Any]:
     """Everything that the weights depend on."""
     training = task.training.to_dict()
     del training["checkpoint_every"]  # which changes no result
-    return task.describe() | {"training": training, "data": _digest(rows)}
+    data = f"a stream, in parts of {rows.depth}" if isinstance(rows, Stream) else _digest(rows)
+    return task.describe() | {"training": training, "data": data}
 
 
 def read_history(folder: Path) -> list[dict[str, Any]]:

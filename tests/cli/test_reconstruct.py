@@ -212,7 +212,7 @@ def test_a_process_that_dies_gives_one_line():
         def __reduce__(self):
             return os._exit, (1,)
 
-    with pytest.raises(BecRayError, match="Finished shots are kept"):
+    with pytest.raises(BecRayError, match="Finished work is kept"):
         list(placing.map_tasks(Fatal(), range(20), ray=False, actors=2))
 
 

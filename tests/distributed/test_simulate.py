@@ -21,6 +21,8 @@ def test_rows_do_not_depend_on_actors_or_batches(tmp_path):
     table = pq.read_table(tmp_path / "one")  # plain pyarrow reads it
     assert table["row"].to_pylist() == list(range(12))
     assert table.equals(read_dataset(tmp_path / "two"))
+    simulate(CONFIG, tmp_path / "pool", ray=False, actors=2)
+    assert table.equals(read_dataset(tmp_path / "pool"))
     assert len({tuple(row) for row in table["real"].to_pylist()}) == 12
     for row in pgpe.read_snapshots(tmp_path / "one"):
         assert pgpe.energy(row.modes, c_nl=100) == pytest.approx(row.energy, rel=1e-4)

@@ -95,4 +95,4 @@ def test_the_planner_reads_the_manuals_file_and_refuses_what_it_cannot_simulate(
         (gas | {"trap_hz": (80, 125)}, "round harmonic"),
     ]:
         with pytest.raises(InputError, match=message):
-            PlanConfig.of(file, **keys)
+            PlanConfig.of(file, **keys).check_round()

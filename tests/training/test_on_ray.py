@@ -1,3 +1,5 @@
+import numpy as np
+import pyarrow as pa
 import pyarrow.csv
 import pytest
 import torch
@@ -5,6 +7,7 @@ import torch
 from bec_ray.core.errors import InputError
 from bec_ray.distributed.train import scaling_config, train_on_ray
 from bec_ray.training.run import train
+from bec_ray.training.stream import Stream
 from bec_ray.training.weights import load_weights
 
 pytestmark = pytest.mark.usefixtures("embedded_ray")
@@ -29,6 +32,27 @@ def test_two_workers_follow_the_loss_curve_of_one(line_task, points, tmp_path):
     torch.testing.assert_close(load_weights(two, "line")[0], load_weights(one, "line")[0])
     assert seen[-1] == (12, 12)
     assert list((tmp_path / "two" / "wandb").glob("offline-run-*/*.wandb"))
+
+
+def test_a_stream_gives_the_same_weights_on_two_workers_after_a_pause(line_task, tmp_path):
+    class Streamed(line_task):
+        def unpack(self, table):
+            x = super().unpack(table)["x"]
+            return {"x": x, "y": 3 * x - 1}
+
+    def part(number):
+        return pa.table({"x": np.random.default_rng(number).normal(size=5)})
+
+    task, stream = Streamed(), Stream(part, 5, 60)
+    whole = train(task, stream, part(99), tmp_path / "whole")
+    assert train(task, stream, part(99), tmp_path / "paused", stop_at=3) is None  # within a part
+    resumed = train_on_ray(
+        task, stream, part(99), tmp_path / "paused", workers=2, cpus_per_worker=1, actors=2,
+        wandb="disabled",
+    )  # fmt: skip
+    (weights, header), (expected, same) = (load_weights(each, "line") for each in (resumed, whole))
+    torch.testing.assert_close(weights, expected)
+    assert header["losses"] == pytest.approx(same["losses"], rel=1e-4)
 
 
 def test_a_killed_worker_resumes_to_the_same_bits(line_task, points, tmp_path):

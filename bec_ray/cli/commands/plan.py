@@ -1,41 +1,74 @@
+import time
+from itertools import count
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from bec_ray.cli import options
 from bec_ray.cli.flags import Given
-from bec_ray.core.experiment import OPTICS
+from bec_ray.cli.progress import progress_bar, say
+from bec_ray.core.errors import InputError
 from bec_ray.evaluation.config import PlanConfig
 
 if TYPE_CHECKING:
     from bec_ray.evaluation.plan import Outcome
 
 _COLUMNS = "signal  recall  precision  colouring  fidelity  recovered"
-_KEYS = (
-    PlanConfig.options("", OPTICS)
-    | PlanConfig.options("axial_hz", "atoms", "numerical_aperture", group="", unset="")
-    | PlanConfig.options(
-        "species",
-        "scattering_length_a0",
-        "photons",
-        "imaged_fraction",
-        group="The gas and the probe",
-    )
-)
 
 
 def plan(
-    keys: Annotated[Given, _KEYS],
+    keys: Annotated[Given, options.simulating(PlanConfig)],
     gas: Annotated[
-        list[str] | None, Option(help="rotating, moving or thermal; repeat.  [default: all]")
+        list[str] | None,
+        Option(
+            help="Plan the imaging in a round trap, for a rotating, moving or thermal gas; repeat."
+            "  [default: all three, if there is no --tof-ms]"
+        ),
     ] = None,
     config: options.ConfigFile = None,
+    out: Annotated[
+        Path | None, Option(help="The picture, or its folder.  [default: a new plan.png]")
+    ] = None,
+    overwrite: options.Overwrite = False,
 ) -> None:
-    """Simulate your gas and camera, and say what could be recovered and what must improve."""
-    from bec_ray.core.errors import InputError
+    """Simulate your gas and camera, and find the best flight and what to improve."""
+    start, lab = time.time(), PlanConfig.of(config, **keys)
+    if gas or (lab.tof_ms is None and lab.experiment.trap.round):
+        _plan_in_trap(lab, gas)
+        return
+    picture = _picture(out, overwrite)
+
+    from bec_ray.evaluation.flights import plan_flight
+    from bec_ray.plots.planning import draw_plan
+    from bec_ray.plots.style import save_figure
+
+    with progress_bar("Planning") as progress:
+        found = plan_flight(lab, start, progress)
+    say(found.lines())
+    save_figure(draw_plan(found), picture, overwrite=overwrite)
+    print(f"Wrote {picture}")
+
+
+def _picture(out: Path | None, overwrite: bool) -> Path:
+    from bec_ray.core.staging import refuse_existing
+
+    if out is None:
+        names = (Path(f"plan-{number}.png" if number > 1 else "plan.png") for number in count(1))
+        return next(name for name in names if overwrite or not name.exists())
+    picture = out if out.suffix.lower() in (".png", ".pdf", ".svg") else out / "plan.png"
+    if picture.parent.is_file():
+        raise InputError(
+            f"{picture.parent} is a file. Give --out a folder, or a .png, .pdf or .svg."
+        )
+    refuse_existing(picture, overwrite)
+    return picture
+
+
+def _plan_in_trap(lab: PlanConfig, gas: list[str] | None) -> None:
     from bec_ray.evaluation import plan as planner
 
-    lab = PlanConfig.of(config, **keys)
+    lab.check_round()
     if unknown := set(gas or ()) - set(planner.GASES):
         raise InputError(f"--gas must be one of {', '.join(planner.GASES)}, got {unknown.pop()!r}.")
     core_um = lab.x0_um / (2 * lab.mu) ** 0.5
@@ -53,7 +86,9 @@ def plan(
             print(f"  Not planned. {error}")
         else:
             print(f"  {planner.advice(lab, outcomes)}")
-    print(f"\nEach line is {lab.shots} shots, so it is a rough guide. Signal is atoms and photons.")
+    shots = lab.shots or planner.SHOTS
+    print(f"\nEach line is {shots} shots, so it is a rough guide. Signal is atoms and photons.")
+    print("A flight shows more. To find the best one, add --tof-ms 0.")
 
 
 def _print_heading(outcome: Outcome) -> None:

@@ -192,8 +192,12 @@ def _token(required: bool) -> str | None:
 
 def _check_files(config: ServeConfig) -> None:
     """Refuse in one line what would otherwise fail in a replica, after Ray has started."""
+    from bec_ray.phase.adapted import is_adapted, record_of
+
     config.read_lab()
-    if config.model:
+    if config.model and is_adapted(config.model):
+        record_of(config.model)
+    elif config.model:
         from bec_ray.phase.networks.model import load_model as load_networks
 
         load_networks(config.model)

@@ -19,7 +19,7 @@ class ServeConfig(Config):
         None, "The lab's TOML file, for keywords that a request lacks.", alias="config", path=True
     )
     model: str | None = option(
-        None, "Weights for the networks, which become the default method.", path=True
+        None, "A folder from adapt, or weights that make networks the default method.", path=True
     )
     vae: str | None = option(None, "single, grouped, a weights file, or a run's or sweep's folder.")
     replicas: int = option(

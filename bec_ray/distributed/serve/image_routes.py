@@ -15,6 +15,7 @@ from bec_ray.distributed.serve.route import Result, Route
 from bec_ray.files.readers import count_shots, read_shot
 from bec_ray.imaging.lab import Lab, window_of
 from bec_ray.latent.saving import save_result
+from bec_ray.phase.adapted import RECORD, is_adapted
 from bec_ray.phase.reconstruct import reconstruct
 from bec_ray.phase.result import ARRAYS
 from bec_ray.phase.settings import ReconstructionConfig
@@ -26,28 +27,35 @@ class Reconstruct(Route):
 
     def __init__(self, config: ServeConfig) -> None:
         from bec_ray.phase.networks.model import SHIPPED, load_model
-        from bec_ray.training.weights import weights_digest
+        from bec_ray.training.weights import own_or, weights_digest
 
         super().__init__(config)
-        load_model(config.model)
-        self.models = {"networks": weights_digest(config.model or SHIPPED)}
+        self.adapted = is_adapted(config.model)
+        networks = None if self.adapted else config.model
+        load_model(networks)
+        self.models = {"networks": weights_digest(networks or SHIPPED)}
+        if self.adapted:
+            self.models["adapted"] = weights_digest(Path(config.model or "", RECORD))
         for file in sorted(Path(phase.__file__).parent.glob("*/*.safetensors")):
             if (method := file.parent.name) != "networks":
                 name = method if file.stem == method else f"{method} {file.stem}"
-                self.models[name] = weights_digest(file)
+                self.models[name] = weights_digest(own_or(file, config.model))
         modes = pgpe.perturbed_state(energy=11, c_nl=200, e_cut=20)
         reconstruct(abs(pgpe.render(modes, (128, 128), 0.125)) ** 2, pixel_x0=0.125)
 
     def compute(self, file: io.BytesIO, index: int | None = None, **keywords: Any) -> Result:
         of_lab = {key: keywords.pop(key) for key in Lab.options() if key in keywords}
         lab = Lab.of(self.lab, **of_lab)
-        if self.config.model and keywords.setdefault("method", "networks") == "networks":
-            keywords["model"] = self.config.model
+        method = keywords.get("method", "auto" if self.adapted else "networks")
+        if self.config.model and (method == "networks") != self.adapted:
+            keywords |= {"method": method, "model": self.config.model}
         settings = ReconstructionConfig.for_lab(lab, **keywords)
         shot = read_shot(file, lab, index=index, limit=self.config.max_values)
         result = reconstruct(shot, **settings.to_dict())
         # The answer names the weights and the mask, and not their places on the server.
-        result.settings["model"] = settings.model and self.models["networks"]
+        result.settings["model"] = (
+            settings.model and self.models["adapted" if self.adapted else "networks"]
+        )
         result.settings["mask"] = settings.mask and Path(settings.mask).name
         small = {k: v for k, v in vars(result).items() if k not in ARRAYS}
         small |= {"vortices": result.vortices.to_pylist(), "note": result.charge_note}

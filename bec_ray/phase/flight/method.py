@@ -17,7 +17,7 @@ from bec_ray.core.vortices import (
     places_of,
     vortex_table,
 )
-from bec_ray.phase.flight.maps import Maps, Vortices, look
+from bec_ray.phase.flight.maps import WEIGHTS, Maps, Vortices, look
 from bec_ray.phase.flight.model import BLUR, GAIN, MU, Model, Problem, Release
 from bec_ray.phase.flight.search import Found, first_model, paired, search
 from bec_ray.phase.flight.trust import FlightCalibration, field_evidence, misfit, vortex_evidence
@@ -26,6 +26,7 @@ from bec_ray.phase.flow.frame import Frame, resampler, sample
 from bec_ray.phase.methods import Evidence, Method
 from bec_ray.phase.observation import UnexplainedError
 from bec_ray.phase.result import Reconstruction
+from bec_ray.training.weights import own_or
 
 SPANS = (2.5, 45.0)  # of μt/ħ; the network was trained on a little less
 SLOW = 1.5  # μ/ħω_z, beyond which the gas thickens by its own pressure
@@ -68,7 +69,8 @@ class FlightFit(Method):
         gas, pixel_um = experiment.gas, experiment.optics.pixel_um or 0.0
         time = experiment.flight.tof_ms * gas.um2_per_ms
         axial = 2e-3 * math.pi * (experiment.trap.axial_hz or 0) / gas.um2_per_ms
-        if pixel_um > COARSEST * (step := FLIGHT_PIXEL * math.sqrt(time)):
+        general = own_or(WEIGHTS, self.model) == WEIGHTS  # an adapted network has its own range
+        if pixel_um > COARSEST * (step := FLIGHT_PIXEL * math.sqrt(time)) and general:
             raise UnexplainedError("The pixels are too coarse for so short a flight.")
         if min(frame.values.shape) < 16 or not self.cores.has_cloud:
             raise UnexplainedError("The image shows no cloud.")
@@ -79,7 +81,7 @@ class FlightFit(Method):
         if gas.atoms:
             flat = experiment.coupling * gas.atoms / ((maps.amplitude**2).sum() * step**2)
             mu = float(np.clip(mu, flat / _swelling(flat / axial), flat))
-        if not SPANS[0] < mu * time < SPANS[1]:
+        if general and not SPANS[0] < mu * time < SPANS[1]:
             low, high = SPANS
             raise UnexplainedError(
                 f"The flight has μt/ħ = {mu * time:.3g}, and the fit covers {low:g} to {high:g}."

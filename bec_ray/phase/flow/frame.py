@@ -33,6 +33,12 @@ class Frame:
         blur = seen.camera.spread_x0 / seen.camera.pixel_x0
         return cls(np.where(used, seen.image, 0.0), weights, blur)
 
+    @classmethod
+    def whole(cls, image: np.ndarray) -> Self:
+        """An image with NaN for each pixel that is ignored, and no stated blur."""
+        known = np.isfinite(image)
+        return cls(np.where(known, image, 0.0), known * 1.0, 0)
+
     @cached_property
     def places(self) -> np.ndarray:
         rows, columns = self.values.shape

@@ -16,6 +16,7 @@ from bec_ray.training.config import TrainingConfig
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from bec_ray.training.stream import Stream
     from bec_ray.training.task import Task
 
 # What the commands of this group share.
@@ -25,22 +26,23 @@ Training = Annotated[Given, TrainingConfig.options()]
 
 
 @dataclass(frozen=True)
-class _Run(Compute):
+class RunOptions(Compute):
     stop_at: int | None = option(None, "Pause at this step, with a checkpoint.")
     no_ray: bool = option(False, "Train in this process, without Ray or wandb.", group=RUNNING)
 
 
-Run = Annotated[Given, _Run.options(without=("ray", "actors"))]
+Run = Annotated[Given, RunOptions.options(without=("ray", "actors"))]
 
 
 def needing_ray(run: Given) -> list[str]:
     plain = {"workers": 1, "cpus_per_worker": None, "address": None, "wandb": None}
+    plain |= {"actors": None}
     return [name for name, value in plain.items() if run.get(name, value) != value]
 
 
 def run_training(
     task: Task,
-    rows: pa.Table,
+    rows: pa.Table | Stream,
     validation: pa.Table | None,
     out: Path,
     no_ray: bool = False,

@@ -1,0 +1,1 @@
+"""A model for one lab: trained on its simulated experiment, calibrated, and scored."""
