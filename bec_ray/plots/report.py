@@ -20,6 +20,7 @@ from bec_ray.core.formats import plain
 from bec_ray.core.progress import Progress
 from bec_ray.core.staging import check_output_folder, refuse_existing, staged_together
 from bec_ray.core.tables import write_csv
+from bec_ray.files.formats.contents import listing
 from bec_ray.files.paths import stamp_of
 from bec_ray.phase.summary import result_files
 from bec_ray.plots.curves import run_figures
@@ -76,6 +77,9 @@ class Report:
         lost = Counter(shot.verdict for shot in self.run if shot.vortices is None)
         lost[f"with no value of {self.by}"] = unplaced
         counts = ", ".join(f"{count} {cause}" for cause, count in lost.items() if count)
+        if not self.by and self.run.variables:
+            names = listing(list(map(repr, self.run.variables)))
+            found.append(f"All shots were pooled. For curves, give `by` one of: {names}.")
         return found + [f"Left out: {counts}."] * bool(counts)
 
     def html(self, *, live: bool = False) -> str:

@@ -58,7 +58,7 @@ def count_of(shot: Configuration) -> Count:
     p = shot.probability
     likely = p >= LEAST_PROBABILITY
     false = (1 - p[likely]).sum()
-    number = p[likely].sum() + max(false, p[~likely].sum())
+    number = likely.sum() + max(p[~likely].sum() - false, 0)
     if shot.expected is not None and likely.any():
         share = false / likely.sum()
         number += (shot.expected - number) * share**2 / (share**2 + _CROWDED**2)
