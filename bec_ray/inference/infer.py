@@ -91,10 +91,9 @@ class Inference:
         if self.verdict == "not thermal":
             return f"{self.shots} shots: {test}"
         if math.isinf(self.q.high):
-            return f"{self.shots} shots: Q above {self.q.low:.3g}; {test}"
-        return (
-            f"{self.shots} shots: Q = {_text(self.q)}, λ_T = {_text(self.lambda_t_um)} µm; {test}"
-        )
+            return f"{self.shots} shots: Q above {self.q.low:.3g}, by its 80% interval; {test}"
+        values = f"Q = {_text(self.q)}, λ_T = {_text(self.lambda_t_um)} µm"
+        return f"{self.shots} shots: {values}, with 80% intervals; {test}"
 
     def summary(self) -> str:
         """A few lines for a person."""

@@ -31,7 +31,9 @@ def plot_inference(state: Inference, title: str | None = None) -> Figure:
         draw_band(histogram, *statistics.phase_histogram(phase, resamples=100), colour, label)
         draw_band(correlation, *statistics.correlation(phase, pixel_um, resamples=100), colour, "")
     histogram.set(xlabel=PHASE, ylabel="probability density (1/rad)", yscale="log")
-    histogram.legend(frameon=False, fontsize="small")
+    histogram.legend(
+        title="Bands: 80% intervals", title_fontsize="small", frameon=False, fontsize="small"
+    )
     correlation.set(xlabel="distance (µm)", ylabel=CORRELATION)
     values = np.array(list(state.deviations.values()))
     deviations.axvspan(-2, 2, color=GREY, alpha=0.2, linewidth=0)

@@ -1,5 +1,6 @@
 """Folders of interference pictures: their phases as a dataset and a sheet, and a figure."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -46,16 +47,16 @@ def fit_files(
         for line in fitted.failures:
             if not latest or line not in latest.failures:
                 listener.complain(line)
-        latest = fitted
         config = fitted.stored_config(
             psf_um=lab.psf_um, origin=origin, transpose=transpose, roi=lab.roi
         )
         chosen = {shot: fitted.pictures[shot].name for shot in shots_to_show(fitted.fringes)}
         shown = {shot: (printable(name), fits.picture(name)) for shot, name in chosen.items()}
+        latest = replace(fitted, figure=plot_fits(fitted.fringes, shown))
         with staged_together(out) as drafts:
             write_dataset(drafts / dataset.name, KIND, config, fitted.table())
             write_csv(fitted.sheet(), drafts / sheet.name)
-            save_figure(plot_fits(fitted.fringes, shown), drafts / figure.name)
+            save_figure(latest.figure, drafts / figure.name)
         listener.note(fitted.fringes.summary())
         listener.note(f"Wrote {dataset}, {sheet} and {figure}.")
 

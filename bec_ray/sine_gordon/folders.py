@@ -55,6 +55,7 @@ class FittedFiles:
     pictures: list[Picture]
     fringes: Fringes
     failures: list[str]  # one line for each picture whose shape is not the usual one
+    figure: Any = None  # that of fits.png, once `fit_files` has drawn it
 
     @property
     def folders(self) -> dict[Path, int]:

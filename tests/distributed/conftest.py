@@ -45,22 +45,27 @@ def start_command():
         yield start
 
 
-@pytest.fixture
-def page():
-    """A Chromium tab. Its `fetched` lists every address that it asked for."""
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium, which can reach nothing but loopback."""
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("needs chromium on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=program, args=["--disable-gpu", "--disable-quic"]
-        )
-        tab = browser.new_page()
-        tab.set_default_timeout(1000 * PATIENCE_S)
+        confined = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", confined]
+        with playwright.chromium.launch(executable_path=program, args=flags) as running:
+            yield running
+
+
+@pytest.fixture
+def page(browser):
+    """A tab. Its `fetched` lists every address that it asked for."""
+    with browser.new_page() as tab:
+        tab.set_default_timeout(500 * PATIENCE_S)
         tab.fetched, errors = [], []
         tab.on("request", lambda request: tab.fetched.append(request.url))
         tab.on("pageerror", lambda error: errors.append(error))
         yield tab
-        browser.close()
     assert errors == []

@@ -11,9 +11,9 @@ from typing import Any
 
 from bec_ray.core.errors import BecRayError, InputError
 from bec_ray.core.machine import cpu_count, environment
+from bec_ray.distributed.serve.callers import is_loopback
 from bec_ray.distributed.serve.config import ROUTES, TOKEN_VARIABLE, ServeConfig
 from bec_ray.distributed.serve.gateway import build_gateway
-from bec_ray.distributed.serve.intake import is_loopback
 from bec_ray.distributed.serve.messages import Answer, Question, refusal
 from bec_ray.distributed.serve.replica import Replica
 from bec_ray.distributed.start import ray_session

@@ -22,8 +22,9 @@ class Batcher:
         self._calls: set[asyncio.Future[list[Answer]]] = set()
 
     async def ask(self, question: Question) -> Answer:
-        draws = "png" in (question.keywords.get("format"), question.keywords.get("attach", "")[:3])
-        if self._size == 1 or len(question.body) > _SMALL_BYTES or draws:
+        wants = question.keywords.get
+        slow = wants("solitons") or "png" in (wants("format"), wants("attach", "")[:3])
+        if self._size == 1 or len(question.body) > _SMALL_BYTES or slow:
             return (await self._send([question]))[0]
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._waiting.append((question, answer))

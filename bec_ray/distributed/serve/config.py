@@ -27,6 +27,7 @@ class ServeConfig(Config):
     )
     batch_size: int = option(64, "The most encodings in one batch.", group=_LIMITS, at_least=1)
     max_body_mb: float = option(64.0, "The largest body.", group=_LIMITS, above=0)
+    max_run_mb: float = option(8000.0, "The largest run of files.", group=_LIMITS, above=0)
     max_values: int = option(2**24, "The most numbers in a body.", group=_LIMITS, at_least=1)
     max_queue: int = option(64, "The most waiting requests to a route.", group=_LIMITS, at_least=1)
     timeout_s: float = option(120.0, "From first byte to answer.", group=_LIMITS, above=0)

@@ -1,37 +1,45 @@
-"""The web application: the four routes, health, the OpenAPI description, and the pages."""
+"""The web application: the four routes, runs, examples, health, and the pages."""
 
+import tomllib
 from collections.abc import Awaitable, Callable, Mapping
-from importlib.resources import files
 from typing import Any
 
-import jinja2
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from bec_ray.core.experiment import SIMULATING
+from bec_ray.core.errors import InputError
 from bec_ray.core.formats import release
-from bec_ray.core.options import Option
 from bec_ray.distributed.serve.batching import Send
+from bec_ray.distributed.serve.callers import check_caller
 from bec_ray.distributed.serve.config import ServeConfig
-from bec_ray.distributed.serve.intake import Intake
-from bec_ray.distributed.serve.keywords import ANSWER, KEYWORDS
+from bec_ray.distributed.serve.examples import EXAMPLES
+from bec_ray.distributed.serve.intake import Intake, respond
+from bec_ray.distributed.serve.keywords import as_text
+from bec_ray.distributed.serve.messages import Answer, Question, Refused, refusal
 from bec_ray.distributed.serve.openapi import describe_api
+from bec_ray.distributed.serve.pages import docs_page, front_page
+from bec_ray.distributed.serve.runs import Runs
+from bec_ray.imaging.lab import Lab
 
 Health = Callable[[], Awaitable[dict[str, Any]]]  # "replicas" by route, and "models"
-# A page can load nothing from elsewhere, and send nothing there.
-_POLICY = (
-    "default-src 'none'; connect-src 'self'; img-src data:; style-src 'unsafe-inline'; "
-    "script-src 'unsafe-inline'; frame-ancestors 'none'"
-)
+Endpoint = Callable[[Request], Awaitable[Response]]
+_LAB_BYTES = 2**16
 
 
 def build_gateway(
     senders: Mapping[str, Send], health: Health, config: ServeConfig, token: str | None
 ) -> Starlette:
-    api = describe_api(config, token is not None)
+    runs, made = Runs(config), dict[str, Answer]()
+
+    def guarded(endpoint: Endpoint) -> Endpoint:
+        async def check(request: Request) -> Response:
+            check_caller(request.headers, token)
+            return await endpoint(request)
+
+        return check
 
     async def report(_: Request) -> Response:
         state = await health()
@@ -39,30 +47,55 @@ def build_gateway(
         status = {"status": "ok" if ready else "starting a replica", "bec_ray": release()}
         return JSONResponse(status | state, 200 if ready else 503)
 
-    def page(name: str) -> Response:
-        text = files(__package__).joinpath(name).read_text("utf-8")
-        html = jinja2.Template(text, autoescape=True).render(api=api, fields=_page_fields())
-        return HTMLResponse(html, headers={"content-security-policy": _POLICY})
+    async def example(request: Request) -> Response:
+        if (name := request.path_params["name"]) not in EXAMPLES:
+            raise Refused(404, f"The examples are {', '.join(EXAMPLES)}.")
+        if name not in made or made[name].status != 200:
+            (made[name],) = await senders[EXAMPLES[name].route]([Question(b"", {}, name)])
+        return respond(made[name], None, request.scope)
 
-    async def misdirected(request: Request, error: Any) -> Response:
-        cause = f"{error.detail}: {request.method} {request.url.path}. See /docs."
-        return JSONResponse({"error": cause}, error.status_code, error.headers)
+    def api(request: Request) -> dict[str, Any]:
+        """Its examples call the server by the address that this request used."""
+        return describe_api(config, token is not None, str(request.base_url).rstrip("/"))
 
     routes = [
         Route(f"/{name}", Intake(name, send, config, token), methods=["POST"])
         for name, send in senders.items()
     ]
-    fixed = {"/": page("page.html"), "/docs": page("docs.html"), "/openapi.json": JSONResponse(api)}
-    routes += [Route(path, response, methods=["GET"]) for path, response in fixed.items()]
-    routes.append(Route("/health", report))
-    return Starlette(routes=routes, exception_handlers={HTTPException: misdirected})
+    routes += [
+        Route("/runs", guarded(runs.upload), methods=["POST"]),
+        Route("/runs/{run}/{name}", guarded(runs.work), methods=["POST"]),
+        Route("/runs/{run}/{name}", runs.download),  # a link can carry no token, but has the name
+        Route("/lab", guarded(_lab_keywords), methods=["POST"]),
+        Route("/examples/{name}", guarded(example)),
+        Route("/", front_page(config, token is not None), methods=["GET"]),
+        Route("/docs", lambda request: docs_page(api(request))),
+        Route("/openapi.json", lambda request: JSONResponse(api(request))),
+        Route("/health", report),
+    ]
+    handlers: Any = {HTTPException: _misdirected, Refused: _refuse, InputError: _refuse}
+    return Starlette(routes=routes, exception_handlers=handlers)
 
 
-def _page_fields() -> dict[str, dict[str, list[Option]]]:
-    """Each route's options that bear on its result, by group."""
-    fields: dict[str, dict[str, list[Option]]] = {route: {} for route in KEYWORDS}
-    for route, options in KEYWORDS.items():
-        for each in options.values():
-            if each.group not in (ANSWER, SIMULATING):
-                fields[route].setdefault(each.group, []).append(each)
-    return fields
+async def _lab_keywords(request: Request) -> Response:
+    """The keys of a lab's file, checked. No file that it names is opened."""
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > _LAB_BYTES:
+            raise Refused(413, "This is too large for a lab's file.")
+    try:
+        values = tomllib.loads(body.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"This is not valid TOML in UTF-8: {error}.") from None
+    lab = Lab.from_dict(values)
+    return JSONResponse({key: as_text(getattr(lab, key)) for key in values})
+
+
+async def _misdirected(request: Request, error: HTTPException) -> Response:
+    cause = f"{error.detail}: {request.method} {request.url.path}. See /docs."
+    return JSONResponse({"error": cause}, error.status_code, error.headers)
+
+
+async def _refuse(request: Request, error: Refused | InputError) -> Response:
+    answer = refusal(*error.args) if isinstance(error, Refused) else refusal(400, str(error))
+    return respond(answer, request.path_params.get("name"), request.scope)

@@ -1,27 +1,40 @@
-"""One route's way in: who may ask, and the limits on size, queue and time."""
+"""One route's way in: the limits on size, queue and time."""
 
 import asyncio
-import hmac
-import ipaddress
 import json
-from functools import lru_cache
-from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from bec_ray.core.errors import InputError, reworded
+from bec_ray.core.errors import InputError
 from bec_ray.distributed.serve import batching
-from bec_ray.distributed.serve.config import ServeConfig
-from bec_ray.distributed.serve.keywords import KEYWORDS, parse_query
-from bec_ray.distributed.serve.messages import MEDIA_TYPES, Answer, Question, refusal
+from bec_ray.distributed.serve.callers import check_caller
+from bec_ray.distributed.serve.config import ROUTES, ServeConfig
+from bec_ray.distributed.serve.keywords import parse_query
+from bec_ray.distributed.serve.messages import (
+    MEDIA_TYPES,
+    Answer,
+    Question,
+    Refused,
+    refusal,
+    to_json,
+)
+from bec_ray.distributed.serve.wording import for_page
 
 _HELD_BODIES = 4  # a route's queue holds at most so many bodies of the largest size
-_ADVICE = {401: [(b"www-authenticate", b"Bearer")], 503: [(b"retry-after", b"2")]}
+_ADVICE = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "2"}}
 
 
-class _Refused(Exception):
-    """Its arguments are those of `refusal`."""
+def respond(answer: Answer, route: str | None, scope: Scope) -> Response:
+    """The page is answered in the words of its form for `route`."""
+    body, headers = answer.body, {"x-content-type-options": "nosniff"}
+    if route in ROUTES and answer.format == "json" and (b"x-caller", b"page") in scope["headers"]:
+        body = to_json(for_page(route, json.loads(body)))
+    if answer.compute_ms is not None:
+        headers["server-timing"] = f"compute;dur={answer.compute_ms:.3f}"
+    headers |= _ADVICE.get(answer.status, {})
+    return Response(body, answer.status, headers, MEDIA_TYPES[answer.format])
 
 
 class Intake:
@@ -40,31 +53,19 @@ class Intake:
             answer = await self._answer(scope, receive)
         except InputError as error:
             answer = refusal(400, str(error))
-        except _Refused as refused:
+        except Refused as refused:
             answer = refusal(*refused.args)
-        if answer.status == 400 and (b"x-caller", b"page") in scope["headers"]:
-            labels = {name: f"“{each.label}”" for name, each in KEYWORDS[self._route].items()}
-            answer = refusal(400, reworded(json.loads(answer.body)["error"], labels))
-        headers = [
-            (b"content-type", MEDIA_TYPES[answer.format].encode()),
-            (b"content-length", b"%d" % len(answer.body)),
-            (b"x-content-type-options", b"nosniff"),
-            *_ADVICE.get(answer.status, []),
-        ]
-        if answer.compute_ms is not None:
-            headers.append((b"server-timing", b"compute;dur=%.3f" % answer.compute_ms))
-        await send({"type": "http.response.start", "status": answer.status, "headers": headers})
-        await send({"type": "http.response.body", "body": answer.body})
+        await respond(answer, self._route, scope)(scope, receive, send)
 
     async def _answer(self, scope: Scope, receive: Receive) -> Answer:
         headers, config, body = Headers(scope=scope), self._config, bytearray()
-        self._check_caller(headers)
+        check_caller(headers, self._token)
         keywords = parse_query(self._route, scope["query_string"])
         self._check_size(int(headers.get("content-length", 0)))
         if headers.get("content-type", "").startswith("multipart/"):
-            raise _Refused(415, "Send the file itself as the body, as curl --data-binary does.")
+            raise Refused(415, "Send the file itself as the body, as curl --data-binary does.")
         if self._requests >= config.max_queue:
-            raise _Refused(503, f"The queue is full, with {self._requests} requests. Try again.")
+            raise Refused(503, f"The queue is full, with {self._requests} requests. Try again.")
         self._requests += 1
         complete = False
         try:
@@ -77,40 +78,27 @@ class Intake:
         except TimeoutError:
             status, what = (503, "The answer") if complete else (408, "The upload")
             limit = f"{config.timeout_s:g} s"
-            raise _Refused(status, f"{what} took longer than the limit of {limit}.") from None
+            raise Refused(status, f"{what} took longer than the limit of {limit}.") from None
         finally:
             self._requests -= 1
             self._bytes -= len(body)
 
-    def _check_caller(self, headers: Headers) -> None:
-        if self._token is not None:
-            given = headers.get("authorization", "").encode("latin-1")
-            if not hmac.compare_digest(given, f"Bearer {self._token}".encode()):
-                raise _Refused(401, "Give the server's token, as `Authorization: Bearer TOKEN`.")
-            return
-        # With no token, any site that the user's browser has open could otherwise call us.
-        host, origin = headers.get("host", "localhost"), headers.get("origin")
-        if origin not in (None, f"http://{host}") or not _names_loopback(host):
-            raise _Refused(
-                403, "Without a token, only this machine's own page may call the server."
-            )
-
     def _check_size(self, size: int) -> None:
         if size > self._config.max_body:
             limit = f"{self._config.max_body_mb:g} MB"
-            raise _Refused(413, f"The body is larger than the limit of {limit}. Crop or split it.")
+            raise Refused(413, f"The body is larger than the limit of {limit}. Crop or split it.")
 
     async def _read(self, receive: Receive, body: bytearray) -> None:
         more = True
         while more:
             message = await receive()
             if message["type"] == "http.disconnect":
-                raise _Refused(400, "The client left during its upload.")
+                raise Refused(400, "The client left during its upload.")
             body += message.get("body", b"")
             self._bytes += len(message.get("body", b""))
             self._check_size(len(body))
             if self._bytes > _HELD_BODIES * self._config.max_body:
-                raise _Refused(503, "The queue is full of large bodies. Try again.")
+                raise Refused(503, "The queue is full of large bodies. Try again.")
             more = message.get("more_body", False)
         if not body:
             raise InputError("The body is empty. Send a file, or an array as JSON.")
@@ -125,18 +113,3 @@ class Intake:
         finally:
             answer.cancel()
             leaving.cancel()
-
-
-def is_loopback(name: str) -> bool:
-    try:
-        return name == "localhost" or ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return False
-
-
-@lru_cache(maxsize=16)
-def _names_loopback(host: str) -> bool:
-    try:
-        return is_loopback(urlsplit(f"//{host}").hostname or "")
-    except ValueError:
-        return False

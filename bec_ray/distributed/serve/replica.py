@@ -35,6 +35,7 @@ class Replica:
         listen_on_own_address()
         reuse_memory()
         self._route = make_route(name, config)
+        self._route.warm()
         self._thread = ThreadPoolExecutor(1)
         self._ident = self._thread.submit(threading.get_ident).result()
         self._lock = threading.Lock()

@@ -1,9 +1,44 @@
+import asyncio
 import io
+import socket
+import threading
+from contextlib import ExitStack
+from functools import cache, partial
 
 import numpy as np
 import pytest
+import uvicorn
 
 from bec_ray import pgpe, sine_gordon
+from bec_ray.distributed.serve.config import ROUTES, ServeConfig
+from bec_ray.distributed.serve.gateway import build_gateway
+from bec_ray.distributed.serve.replica import make_route
+
+
+@pytest.fixture(scope="module")
+def serve():
+    """Start the gateway and the routes in this process, without Ray. Gives the address."""
+
+    def start(token=None, **settings):
+        config = ServeConfig(replicas=1, **settings)
+        route = cache(partial(make_route, config=config))
+
+        async def send(name, questions):
+            return await asyncio.to_thread(lambda: route(name).answer_all(questions))
+
+        async def health():
+            return {"replicas": dict.fromkeys(ROUTES, 1), "models": {}}
+
+        app = build_gateway({name: partial(send, name) for name in ROUTES}, health, config, token)
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_config=None))
+        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        stack.callback(thread.join)
+        stack.callback(setattr, server, "should_exit", True)
+        return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+    with ExitStack() as stack:
+        yield cache(start)
 
 
 @pytest.fixture(scope="session")

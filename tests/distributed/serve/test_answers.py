@@ -23,7 +23,9 @@ IMAGING = {"pixel_um": 2.0, "psf_um": 3.0}
 
 @cache
 def route(name, **settings):
-    return make_route(name, ServeConfig(max_values=20_000, **settings))
+    made = make_route(name, ServeConfig(max_values=20_000, **settings))
+    made.warm()
+    return made
 
 
 def ask(name, body, **keywords):

@@ -10,6 +10,9 @@ def test_cancelled_work_stops_and_the_next_request_is_answered(monkeypatch):
     started, finished = threading.Event(), []
 
     class Sleeper:
+        def warm(self):
+            pass
+
         def answer_all(self, questions):
             started.set()
             for _ in range(questions[0]):
