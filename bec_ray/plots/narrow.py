@@ -15,8 +15,8 @@ def narrow_png(figure: Figure) -> bytes:
     heights = [3.5 if panel.get_aspect() == 1 else 2.5 for panel in panels]
     figure.set_size_inches(_WIDTH_INCHES, sum(heights))
     grid = figure.add_gridspec(len(panels), 1, height_ratios=heights)
-    for panel, place in zip(panels, grid, strict=True):
-        panel.set_subplotspec(place)
+    for row, panel in enumerate(panels):
+        panel.set_subplotspec(grid[row])
         panel.set_in_layout(True)
         panel.tick_params(labelleft=True)
         panel.title.set_fontsize("medium")

@@ -4,7 +4,10 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import pydantic_core
+
 from bec_ray.core.formats import plain
+from bec_ray.core.tables import printable
 
 Tell = Callable[[dict[str, Any]], None]  # takes each line of a run's answer
 MEDIA_TYPES = {"json": "application/json", "npz": "application/octet-stream", "png": "image/png"}
@@ -35,7 +38,6 @@ def refusal(status: int, cause: str, choices: dict[str, dict[str, str]] | None =
 def to_json(values: dict[str, Any]) -> bytes:
     """Strict JSON, in which NaN and the infinities are null."""
     try:
-        return json.dumps(values, default=plain, allow_nan=False).encode()
-    except ValueError:
-        lax = json.dumps(values, default=plain)
-        return json.dumps(json.loads(lax, parse_constant=lambda _: None)).encode()
+        return pydantic_core.to_json(values, fallback=plain, inf_nan_mode="null")
+    except pydantic_core.PydanticSerializationError:  # a file's name that is not Unicode
+        return to_json(json.loads(printable(json.dumps(values, default=plain, ensure_ascii=False))))

@@ -103,6 +103,9 @@ class Route(ABC):
             return refusal(400, str(error), self._choices(error, run or file))
         except BecRayError as error:
             return refusal(503 if isinstance(error, OSError) else 422, str(error))
+        except OverflowError, ZeroDivisionError:
+            logging.getLogger(__name__).exception("A number was out of range")
+            return refusal(422, "A number is too large or small to compute with. Check its unit.")
         except Exception as error:
             logging.getLogger(__name__).exception("A request failed")
             return refusal(500, f"bec-ray failed with {type(error).__name__}. See its log.")

@@ -15,7 +15,7 @@ import tifffile
 import bec_ray
 from bec_ray import sine_gordon
 from bec_ray.distributed.serve.config import ServeConfig
-from bec_ray.distributed.serve.messages import Question
+from bec_ray.distributed.serve.messages import Question, to_json
 from bec_ray.distributed.serve.replica import make_route
 
 IMAGING = {"pixel_um": 2.0, "psf_um": 3.0}
@@ -79,6 +79,12 @@ def test_fringes_equal_the_python_interfaces_and_a_faint_row_is_null(phases, npy
     np.testing.assert_allclose(np.load(io.BytesIO(stack.body))["phase"], direct.phase, atol=1e-9)
     assert len(values(ask("encode", stack.body, array="phase", **IMAGING))["latent"]) == 2
     assert ask("fringes", npy(pictures[0]), pixel_um=2.0, format="png").body[:4] == b"\x89PNG"
+
+
+def test_json_has_null_for_what_is_not_finite_and_takes_a_name_that_is_not_unicode():
+    numbers = np.array([0.1 + 0.2, np.nan, -np.inf])
+    for name, shown in ("ä", "ä"), ("\udce4", "?"):
+        assert json.loads(to_json({name: numbers})) == {shown: [0.1 + 0.2, None, None]}
 
 
 @pytest.mark.parametrize("vae", ["single", "grouped"])
