@@ -11,6 +11,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """For .ci/run's workers: a file stays on one worker, and so do all tests that start Ray.
+
+    Those are the longest group, so they come first. One that no fixture gives away has the mark.
+    """
+    if not hasattr(config, "workerinput"):
+        return
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            on_ray = {"embedded_ray", "start_command"} & set(item.fixturenames)
+            item.add_marker(pytest.mark.xdist_group("ray" if on_ray else item.location[0]))
+    items.sort(key=lambda item: item.get_closest_marker("xdist_group").args != ("ray",))
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """Files that other programs and cameras wrote, which are kept beside the checkout."""

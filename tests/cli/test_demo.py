@@ -2,8 +2,10 @@ import subprocess
 import sys
 
 import matplotlib.image
+import pytest
 
 
+@pytest.mark.xdist_group("ray")
 def test_the_demo_simulates_reconstructs_scores_and_draws(bec_ray_command, tmp_path):
     done = bec_ray_command("demo", cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")

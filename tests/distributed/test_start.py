@@ -15,6 +15,7 @@ import pytest
 from bec_ray import InputError
 from bec_ray.distributed import nodes
 
+pytestmark = pytest.mark.xdist_group("ray")
 SIMULATE = [sys.executable, "-m", "bec_ray", "simulate", "--ray", "--e-cut", "20", "--energy", "13"]
 HOST = "192.0.2.1"  # exists only inside a test's own namespace
 
