@@ -137,7 +137,7 @@ class Adaptation:
         else:
             yield (
                 f"The adapted model is not surely better, so {self.folder} stands for the shipped "
-                "one. More `steps` or `scenes` may change that."
+                "one. More `steps` or `scenes`, in a new folder, may change that."
             )
 
 

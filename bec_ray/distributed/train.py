@@ -201,15 +201,14 @@ def _simulated(plan: _Plan, workers: int, make: Make, numbers: Sequence[int]) ->
     """A worker's parts of the stream, from its own pool of actors.
 
     The pool starts where the worker does, so a restart simulates nothing that was trained on.
-    Actors share the workers' cores if those leave too few.
+    Actors reserve only cores that are free, or they could wait for ever on a sweep's workers.
     """
     import ray
 
     assert plan.stream
-    own = ray.get_runtime_context().get_assigned_resources()["CPU"]
-    spare = int(ray.cluster_resources()["CPU"] / workers - own)
-    actors = max(1, plan.actors // workers if plan.actors else spare)
-    parts = fan_out(make, numbers, actors=actors, cpus=int(actors <= spare))
+    spare = 0 if plan.actors else int(ray.available_resources().get("CPU", 0) / workers)
+    actors = max(1, spare, (plan.actors or 0) // workers)
+    parts = fan_out(make, numbers, actors=actors, cpus=min(spare, 1))
     options = parts.context.execution_options
     options.resource_limits = options.resource_limits.copy(object_store_memory=actors * _AHEAD)
     lanes = -(-plan.task.training.batch_size // workers)
