@@ -13,9 +13,9 @@ from safetensors import safe_open
 
 import bec_ray
 from bec_ray import pgpe, sine_gordon
-from bec_ray.core.datasets import read_dataset
+from bec_ray.core.datasets import read_dataset, read_manifest
 from bec_ray.core.formats import FORMAT_VERSION
-from bec_ray.core.resuming import read_record
+from bec_ray.core.resuming import changed_setting, read_record
 from bec_ray.evaluation.benchmark import pool
 from bec_ray.phase.flight.trust import FlightCalibration
 from bec_ray.phase.flow import core_net, couplings, weights
@@ -30,7 +30,7 @@ from bec_ray.scenes.scores import fidelity
 from bec_ray.training.run import read_history
 from bec_ray.training.step import Learner
 from bec_ray.training.sweep import ended_trials
-from bec_ray.training.weights import load_weights
+from bec_ray.training.weights import load_weights, weights_digest
 
 each_version = pytest.mark.parametrize(
     "folder", [Path(__file__).parent / "fixtures" / f"v{n + 1}" for n in range(FORMAT_VERSION)]
@@ -162,6 +162,14 @@ def test_an_adapted_model_still_knows_its_experiment(folder, tmp_path):
     shutil.copy(folder / "adapted-model.json", tmp_path / "model.json")
     result = bec_ray.reconstruct(np.ones((32, 32)), pixel_um=0.9, tof_ms=0, model=tmp_path)
     assert "its `pixel_um` is 0.6, not 0.9" in result.reason
+
+
+@each_version
+def test_a_sweep_of_thresholds_knows_its_weights_and_images(folder):
+    record, dataset = folder / "thresholds-sweep.json", read_manifest(folder / "pgpe")["config"]
+    settings = {"weights": weights_digest(folder / "networks-compact.safetensors")}
+    settings |= {"images": 2, "dataset": dataset}
+    assert changed_setting(record, "thresholds_sweep", settings) is None
 
 
 def test_every_kind_in_the_manual_has_an_example():
