@@ -14,7 +14,11 @@ class AdaptConfig(SimulatedConfig):
         0.12, "Share by which each simulated value varies.", group=EFFORT, at_least=0, at_most=0.4
     )
     steps: int | None = option(
-        None, "Steps of training.", group=EFFORT, at_least=1, unset="15 minutes of two cores"
+        None,
+        "Steps of training.",
+        group=EFFORT,
+        at_least=1,
+        unset="11,000 shots; in the trap 24,000",
     )
     batch_size: int = option(8, "Shots in a step, over all workers.", group=EFFORT, at_least=1)
     learning_rate: float = option(4e-4, "Learning rate.", group=EFFORT, above=0)

@@ -40,7 +40,7 @@ class LabTask(Task):
 
     Attributes:
         weights, original: the shipped file, and the config and the task that trained it.
-        shots, scenes: that fill 15 minutes of two cores: to train on, and to calibrate or score on.
+        shots, scenes: to train on, and to calibrate or score on, in about 15 minutes of two cores.
     """
 
     kind = KIND
@@ -131,7 +131,7 @@ class LabTask(Task):
 
 class LabFlight(LabTask):
     weights, original = maps.WEIGHTS, (FlightConfig, FlightTask)
-    shots, scenes = 5600, 36
+    shots, scenes = 11_000, 36
 
     @property
     def side(self) -> int:
