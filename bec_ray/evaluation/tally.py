@@ -73,8 +73,8 @@ class Tally:
 
     @property
     def cost(self) -> float:
-        """The errors in a shot. A sign that is withheld counts half, as a guess would."""
-        return _ratio(self.errors + self.withheld / 2, self.shots)
+        """The errors in a shot, and half for each clear vortex without a sign, found or not."""
+        return _ratio(self.errors + (self.missed + self.withheld) / 2, self.shots)
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -71,8 +71,9 @@ def test_a_model_must_be_surely_better_and_not_by_withholding_signs():
         return [Tally(1, 10, count, **more) for count in missed]
 
     assert is_better(shots(1, 2, 0, 1), shots(3, 3, 2, 2))
+    assert is_better(shots(2, 2, 2, 2, false=4, withheld=8), shots(8, 8, 8, 8, withheld=2))
     assert not is_better(shots(0, 5, 0, 4), shots(3, 3, 2, 2))
-    assert not is_better(shots(1, 2, 0, 1, withheld=6), shots(3, 3, 2, 2))
+    assert not is_better(shots(1, 2, 0, 1, withheld=8), shots(3, 3, 2, 2))
     assert not is_better(shots(1, 2, 0, 1), shots(3, 3, 2, 2, overlap=0.9))
 
 
