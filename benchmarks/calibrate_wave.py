@@ -38,7 +38,7 @@ BLURRED = [(Exposure(read_noise=n), b) for n, b in ((0.01, 0.2), (0.007, 0.21), 
 
 def outcomes(scene: ThermalScene) -> tuple[np.ndarray, np.ndarray]:
     """The evidence on each vortex that was found at a true one's place, and whether it is right."""
-    field = WaveFit(Observation(scene.image, scene.camera)).estimate()
+    field = WaveFit(Observation(scene.image, scene.camera)).estimate
     found = field_vortices(field.modes, field.cloud)
     charges, truth = found["charge"].to_numpy(), scene.true_charges(found)
     z = (places_of(found) - complex(*field.cloud.expansion.centre))[truth != 0] * PIXEL_X0

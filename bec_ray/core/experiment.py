@@ -159,6 +159,17 @@ class Experiment(Config):
         return self.has_scale and not self.flight.tof_ms
 
     @property
+    def growth(self) -> float | None:
+        """√(1 + ω²t²), by which the flight magnifies a harmonic trap's modes; if they are known."""
+        if not self.flight.tof_ms:
+            return 1.0 if self.has_scale else None
+        if not (self.trap.round and (hz := self.trap.trap_hz)):
+            return None
+        return math.hypot(
+            1, 2e-3 * math.pi * (hz[0] if isinstance(hz, tuple) else hz) * self.flight.tof_ms
+        )
+
+    @property
     def coupling(self) -> float:
         """g̃ = √(8π) a/l_z, with l_z = √(ħ/mω_z). The interaction energy is (ħ²/m) g̃ n."""
         species = find_species(self.gas.species)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 # Outside a cloud the field is tiny and its phase winds at random. A place is inside where the
 # density, smoothed over one oscillator length, is this share of what a typical atom sees.
-_CLOUD_SHARE = 0.12
+CLOUD_SHARE = 0.12
 _THIN, _SPECK = 0.04, 0.005  # a field's cloud ends at that share, and no part has fewer atoms
 _WIDEST_CORE, _LEAST_HOLE = 4, 0.15  # radii, in healing lengths and in radii of the cloud
 LEAST_CONFIDENCE = 0.8  # a charge that is less likely right is given as 0
@@ -95,7 +95,7 @@ def typical_density(density: np.ndarray) -> float:
 
 
 def in_cloud(
-    places: np.ndarray, density: np.ndarray, pixel_x0: float, share: float = _CLOUD_SHARE
+    places: np.ndarray, density: np.ndarray, pixel_x0: float, share: float = CLOUD_SHARE
 ) -> np.ndarray:
     """Which complex places lie inside the cloud of a density image with no background."""
     x, y, stride = places.real, places.imag, max(1, int(0.2 / pixel_x0))

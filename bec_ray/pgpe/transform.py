@@ -108,7 +108,7 @@ def _tile(
 # Nothing is allocated here or in the transforms. Without `_nrt=False`, counting references to
 # their arrays would take half of a small transform's time.
 @njit(nogil=True, cache=True, _nrt=False)
-def _multiply(
+def multiply(
     out: np.ndarray,
     a: np.ndarray,
     b: np.ndarray,
@@ -147,8 +147,8 @@ def to_grid(t: Transform, blocks: np.ndarray) -> None:
     _, nodes, width = t.grid.shape
     for q in range(4):
         side = t.sides[q]
-        _multiply(t.lines, blocks[q], t.x_out[q % 2], side, side, width, 1, 0)
-        _multiply(t.grid[q], t.y_out[q // 2], t.lines, nodes, side, width, 0, 0)
+        multiply(t.lines, blocks[q], t.x_out[q % 2], side, side, width, 1, 0)
+        multiply(t.grid[q], t.y_out[q // 2], t.lines, nodes, side, width, 0, 0)
 
 
 @njit(nogil=True, cache=True, _nrt=False)
@@ -157,8 +157,8 @@ def from_grid(t: Transform, blocks: np.ndarray) -> None:
     _, nodes, width = t.grid.shape
     for q in range(4):
         side = t.sides[q]
-        _multiply(t.lines, t.y_back[q // 2], t.grid[q], side, nodes, width, 0, 0)
-        _multiply(blocks[q], t.lines, t.x_back[q % 2], side, nodes, side, 0, 1)
+        multiply(t.lines, t.y_back[q // 2], t.grid[q], side, nodes, width, 0, 0)
+        multiply(blocks[q], t.lines, t.x_back[q % 2], side, nodes, side, 0, 1)
 
 
 @njit(inline="always")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache, cached_property
+from itertools import product
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, ClassVar
 
@@ -23,7 +24,8 @@ _HOMES = {
     "flow": "bec_ray.phase.flow.fit:FlowFit",
     "networks": "bec_ray.phase.networks.method:Networks",
 }
-_AUTO = {"wave": "As a thermal gas", "flow": "As a cold condensate"}  # the first wins a tie
+_AUTO = ("wave", "flight", "flow")  # the first wins a tie, and the last answers if none shows any
+_GASES = {"wave": "As a thermal gas", "flow": "As a cold condensate"}
 
 
 class Evidence(Enum):
@@ -47,6 +49,7 @@ class Method(ABC):
         model: an adapted model's folder, or the weights of the networks.
         colouring: their route to the signs.
         min_probability: the least probability of a vortex that is listed.
+        guided: whether it may load the networks, to start from their answer.
     """
 
     observation: Observation
@@ -54,9 +57,11 @@ class Method(ABC):
     model: str | None = None
     colouring: str | None = None
     min_probability: float | None = None
+    guided: bool = False
 
     name: ClassVar[str]
     needs_trap: ClassVar[bool] = True
+    understudy: ClassVar[str] = ""  # the method that "auto" tries where this one has no answer
 
     @property
     def objection(self) -> str:
@@ -73,6 +78,11 @@ class Method(ABC):
     def shows(self, evidence: Evidence) -> bool:
         """For a supported observation. It does no more work than this question needs."""
         return evidence is Evidence.CONSISTENCY and self.result.verdict != "undetermined"
+
+    @property
+    def regret(self) -> str:
+        """What an answer lacks because "auto" had to pass this method over; or empty."""
+        return ""
 
     @cached_property
     def result(self) -> Reconstruction:
@@ -101,28 +111,25 @@ def solve(
     @cache
     def method(name: str) -> Method:
         settings = config.seed, config.model, config.colouring, config.min_probability
-        return resolve_name(_HOMES[name])(seen, *settings)
+        return resolve_name(_HOMES[name])(seen, *settings, config.method == "auto")
 
-    if config.method != "auto":
-        return method(config.method).result
-    missed = ""
-    if seen.experiment.flight.tof_ms and seen.experiment.trap.axial_hz:
-        flown = method("flight").result
-        if method("flight").shows(Evidence.SIGNATURE):
-            return flown
-        why = flown.reason if flown.verdict == "undetermined" else "The flight hides most signs."
-        missed = f" No absolute charges: {why}"
-    result = _by_evidence(method)
-    return replace(result, reason=result.reason + missed)
+    return _by_evidence(method) if config.method == "auto" else method(config.method).result
 
 
 def _by_evidence(method: Callable[[str], Method]) -> Reconstruction:
-    for evidence in Evidence:
-        for each in map(method, _AUTO):
-            if not each.objection and each.shows(evidence):
-                return each.result
-    last = method([*_AUTO][-1]).result
-    if any(method(name).objection for name in _AUTO):
-        return last
-    reason = " ".join(f"{gas}: {method(name).result.reason}" for name, gas in _AUTO.items())
-    return replace(last, method="auto", reason=reason)
+    seen = method("wave").observation
+    for evidence, name in product(Evidence, _AUTO):
+        if not (chosen := method(name)).objection and chosen.shows(evidence):
+            break
+    result = chosen.result
+    if result.verdict == "undetermined" and seen.experiment.trapped:
+        if (
+            chosen.understudy
+            and (other := method(chosen.understudy).result).verdict != result.verdict
+        ):
+            return other
+        if not (chosen.shows(evidence) or chosen.objection):
+            reasons = (f"{gas}: {method(name).result.reason}" for name, gas in _GASES.items())
+            return replace(result, method="auto", reason=" ".join(reasons))
+    regrets = (method(passed).regret for passed in _AUTO[: _AUTO.index(name)])
+    return replace(result, reason=" ".join(filter(None, (result.reason, *regrets))))

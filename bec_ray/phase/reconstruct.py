@@ -78,7 +78,7 @@ def _solve_region(
     frame: np.ndarray, weights: np.ndarray | None, config: ReconstructionConfig
 ) -> Reconstruction:
     experiment = config.experiment
-    scale = config.camera().pixel_x0 if experiment.trapped else None
+    scale = config.camera().pixel_x0 / experiment.growth if experiment.growth else None
     region = find_region(frame, scale, config.roi, weights)
     crop = np.ascontiguousarray(frame[region.window])
     usable = usable_pixels(crop, None if weights is None else weights[region.window])

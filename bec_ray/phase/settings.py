@@ -55,10 +55,8 @@ class ReconstructionConfig(Setup):
         experiment = self.experiment
         if not experiment.has_scale and self.psf_x0:
             raise InputError("psf_x0 needs trap_hz, the trap's radial frequency. Or give psf_um.")
-        if self.method in ("wave", "networks") and not (
-            experiment.has_scale and experiment.trap.round
-        ):
-            raise InputError(f"`method` {self.method} needs trap_hz, of a round harmonic trap.")
+        if self.method == "networks" and not (experiment.has_scale and experiment.trap.round):
+            raise InputError("`method` networks needs trap_hz, of a round harmonic trap.")
         if self.method == "flight":
             if not (self.tof_ms and self.axial_hz):
                 raise InputError("`method` flight needs tof_ms above 0, and axial_hz.")
@@ -99,7 +97,7 @@ class ReconstructionConfig(Setup):
             notes.append("The trap's frequencies are {:g} and {:g} Hz.".format(*self.trap_hz))
         if blur_um := self.experiment.pupil_um:
             end = ", in focus. Defocus can make or hide cores." if self.defocus_um else "."
-            notes.append(f"The pupil was taken for a Gaussian blur of {blur_um:.2g} µm{end}")
+            notes.append(f"The pupil was taken for a blur of {blur_um:.2g} µm{end}")
         return " ".join(notes)
 
     def check_model(self) -> None:

@@ -63,7 +63,7 @@ def test_a_pupil_blurs_as_its_gaussian_does_and_the_result_says_so():
     assert blur_um == pytest.approx(math.hypot(0.3, 0.21 * 0.780241 / 0.4))
     reason = bec_ray.reconstruct(np.zeros((32, 32)), **keys, defocus_um=9, trap_hz="12,5").reason
     assert "frequencies are 12 and 5 Hz" in reason
-    assert "Gaussian blur of 0.41 µm, in focus" in reason
+    assert "a blur of 0.41 µm, in focus" in reason
 
 
 def test_only_a_round_harmonic_trap_is_fitted_as_one(thermal_modes):
@@ -71,9 +71,8 @@ def test_only_a_round_harmonic_trap_is_fitted_as_one(thermal_modes):
     keys = {"pixel_um": 0.125 * oscillator_length_um(100), "tof_ms": 0, "binned": False}
     assert bec_ray.reconstruct(image, trap_hz=(100, 100), **keys).verdict == "certified"
     for trap in ({"trap_hz": (80, 125)}, {"trap": "box"}):
-        assert bec_ray.reconstruct(image, **trap, **keys).method == "flow"
         with pytest.raises(InputError, match="round harmonic trap"):
-            bec_ray.reconstruct(image, method="wave", **trap, **keys)
+            bec_ray.reconstruct(image, method="networks", **trap, **keys)
 
 
 def test_a_result_is_kept_unless_a_key_that_it_depends_on_has_changed():

@@ -62,7 +62,9 @@ def test_a_method_says_what_it_does_not_support(method):
     ):
         seen = Observation(np.ones((64, 64)), CAMERA, None, Lab(pixel_um=1, **keys).experiment)
         objection = method(seen).objection
-        assert word in objection if word and method is not FlowFit else not objection
+        assert word in objection if word and method is Networks else not objection
+    flown = Observation(np.ones((64, 64)), CAMERA, None, Lab(pixel_um=1, tof_ms=3).experiment)
+    assert bool(method(flown).objection) == (method is not FlowFit)
 
 
 @pytest.mark.parametrize("noise", [0.3, 0.5])

@@ -154,7 +154,7 @@ def test_a_rotating_condensate_is_not_certified(shared_data):
         ({}, "Give the pixel size once"),
         ({"pixel_x0": -1}, "pixel_x0 must be above 0"),
         ({"pixel_um": 0.5, "trap_hz": 100}, "needs tof_ms"),
-        ({"pixel_um": 0.5, "tof_ms": 0, "method": "wave"}, "needs trap_hz"),
+        ({"pixel_um": 0.5, "tof_ms": 0, "method": "networks"}, "needs trap_hz"),
         ({"pixel_x0": 0.1, "method": "magic"}, "method must be one of"),
         ({"pixel_x0": 0.1, "weights": np.ones((2, 2))}, "the image's shape"),
     ],

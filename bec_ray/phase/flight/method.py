@@ -52,11 +52,19 @@ class FlightFit(Method):
 
     def shows(self, evidence: Evidence) -> bool:
         """Its signature is a field, or signs for most vortices. Otherwise cores alone are surer."""
-        result = self.result
-        if evidence is Evidence.SIGNATURE:
-            signed = int(np.count_nonzero(result.vortices["charge"].to_numpy()))
-            return result.psi_trap is not None or 2 * signed > len(result.vortices)
-        return super().shows(evidence)
+        if evidence is not Evidence.SIGNATURE:
+            return False
+        signed = int(np.count_nonzero(self.result.vortices["charge"].to_numpy()))
+        return self.result.psi_trap is not None or 2 * signed > len(self.result.vortices)
+
+    @property
+    def regret(self) -> str:
+        experiment = self.observation.experiment
+        if not (experiment.flight.tof_ms and experiment.trap.axial_hz):
+            return ""
+        refused = self.result.verdict == "undetermined"
+        why = self.result.reason if refused else "The flight hides most signs."
+        return f"No absolute charges: {why}"
 
     @cached_property
     def cores(self) -> CoreMaps:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,8 +33,15 @@ from bec_ray.phase.wave.cutoff import (
 )
 from bec_ray.phase.wave.exact import ExactSolver, is_generic
 from bec_ray.phase.wave.noise import Noise, measure_noise, smooth_background
-from bec_ray.phase.wave.noisy import NoisyFit, fit_noisy, locate
+from bec_ray.phase.wave.noisy import NoisyFit, fit_noisy, fit_quickly, locate
 
+if TYPE_CHECKING:
+    from bec_ray.phase.wave.anywhere import Answer
+    from bec_ray.phase.wave.picture import Picture
+
+_LIGHT, _HEAVY = 0.06, 0.075  # noise in which short searches may do, and only a sharp cutoff helps
+_HIDING = 0.13  # a blur, in x₀
+_HOPELESS = 0.003  # the noise of a pixel as wide as the cloud's radius, for the general fit
 _SHARP = 300  # the least contrast of a cutoff at which a residual can prove a field
 _TOO_REGULAR = (
     "The cloud is too cold or too regular for the wave fit: fields with other charges may have "
@@ -81,25 +88,88 @@ def _stage[T](work: Callable[[WaveFit], T]) -> cached_property[T]:
 
 
 class WaveFit(Method):
-    """The whole field of a thermal cloud in a round harmonic trap.
+    """The whole field of a thermal cloud.
 
-    The search for a proof is quick on any image, and that through noise takes seconds.
+    A sharp cutoff in a round trap allows a proof, and helps through much noise. The general fit
+    needs neither.
     """
 
-    name = "wave"
+    name, needs_trap, understudy = "wave", False, "networks"
+
+    @property
+    def objection(self) -> str:
+        experiment = self.observation.experiment
+        if experiment.flight.tof_ms and not experiment.growth:
+            return 'After a flight it needs a round trap of known frequency. Use method "flow".'
+        return super().objection
 
     def shows(self, evidence: Evidence) -> bool:
         """By the ripples and the halo, which show a thermal gas even where no search succeeds."""
-        with _one_thread(), suppress(UnexplainedError):
-            if evidence is Evidence.PROOF:
-                return self._proven is not None
-            cloud = self._faint[0]
-            return evidence is Evidence.CONSISTENCY or looks_thermal(cloud, most_halo=1.5)
+        with _one_thread():
+            with suppress(UnexplainedError):
+                if evidence is Evidence.PROOF:
+                    return self._proven is not None
+                cloud = self._faint[0]
+                if evidence is Evidence.CONSISTENCY or looks_thermal(cloud, most_halo=1.5):
+                    return True
+            with suppress(UnexplainedError):
+                if evidence is not Evidence.PROOF and self._invites_general:
+                    return self.result.verdict != "undetermined"
         return False
 
     def solve(self) -> Reconstruction:
+        """The quickest way that settles the field, or else the first that gives a rough one."""
         with _one_thread():
-            return self._result(self._proven or self.estimate())
+            if proven := self._proven:
+                return self._result(proven)
+            with suppress(UnexplainedError):
+                noise = self._faint[1].share
+                if not self._is_blurred and noise < _LIGHT and (quick := self._quick()):
+                    return self._result(quick)
+                if noise > _HEAVY or self._is_blurred:
+                    return self._result(self.estimate)
+            with suppress(UnexplainedError):
+                if self.general.fit.settled:
+                    return self.general.describe(self.undetermined(""))
+            try:
+                return self._result(self.estimate)
+            except UnexplainedError:
+                if self._is_round and not self._invites_general:
+                    raise
+            return self.general.describe(self.undetermined(""))
+
+    @property
+    def _is_round(self) -> bool:
+        return self.observation.experiment.trapped and self.observation.experiment.trap.round
+
+    @property
+    def _is_blurred(self) -> bool:
+        """So much that ripples are hidden, by a blur that is not a pupil's."""
+        return self.observation.camera.psf_x0 > _HIDING and not self.observation.experiment.pupil_um
+
+    @_stage
+    def _picture(self) -> Picture:
+        from bec_ray.phase.wave.picture import Picture  # a clean image need not wait for scipy
+
+        seen = self.observation
+        return Picture.of(seen, seen.scaled[0], seen.experiment.growth or 1)
+
+    @property
+    def _invites_general(self) -> bool:
+        return (
+            self._picture.speckled
+            and self._picture.noise * self._picture.pixel < _HOPELESS * self._picture.size
+        )
+
+    @_stage
+    def general(self) -> Answer:
+        from bec_ray.phase.wave.anywhere import Answer
+
+        if not self._invites_general:
+            raise UnexplainedError(
+                "The density shows no speckles of a thermal gas well above its noise."
+            )
+        return Answer.of(self.observation, self._picture, self.seed, self.guided)
 
     @_stage
     def _prepared(self) -> _Prepared:
@@ -108,18 +178,21 @@ class WaveFit(Method):
         image, offset, unit = seen.scaled
         # Weighted fits are slow, and only an image that could be proven repays them.
         weights = seen.weights if seen.white_noise < 0.002 * unit else None
-        cut = find_cutoff(image, weights, seen.camera, start)
+        look = find_cutoff if seen.white_noise < 0.0045 * unit else lambda *_: None
+        cut = look(image, weights, seen.camera, start)
         if (cut is None or cut.contrast < _SHARP) and (
             background := smooth_background(image, seen.camera.pixel_x0)
         ) is not None:
             image, offset = image - background, offset + unit * float(background.max())
             centre, radius = moments(image, seen.camera.pixel_x0)
             start = replace(start, centre=centre, radius=radius)
-            cut = find_cutoff(image, weights, seen.camera, start)
+            cut = look(image, weights, seen.camera, start)
         return _Prepared(image, weights, offset, unit, start, cut)
 
     @_stage
     def _proven(self) -> Field | None:
+        if not self._is_round:
+            return None
         camera, (image, weights, _, _, start, cloud) = self.observation.camera, self._prepared
         # Whether the pixels are points or areas shows in so clean an image, so both are tried.
         for other in (None, replace(camera, binned=not camera.binned)):
@@ -138,6 +211,8 @@ class WaveFit(Method):
 
     @_stage
     def _faint(self) -> tuple[ExpandedCloud, Noise]:
+        if not self._is_round:
+            raise UnexplainedError("A sharp cutoff needs a gas in a round harmonic trap.")
         seen, prepared = self.observation, self._prepared
         _ = self._proven  # a cloud that is too regular for a proof is so for an estimate too
         wide = survey(prepared.image, seen.camera, prepared.start, prepared.cut)
@@ -146,6 +221,13 @@ class WaveFit(Method):
         noise = measure_noise(wide, seen.weights)
         return fit_faint_cutoff(wide, noise.mean, prepared.cut), noise
 
+    def _quick(self) -> Field | None:
+        cloud, noise = self._faint
+        profile = noise.profile(cloud.expansion, self.observation.weights)
+        fit = fit_quickly(cloud, profile, default_rng(self.seed))
+        return fit and self._judged(fit, noise)
+
+    @_stage
     def estimate(self) -> Field:
         (cloud, noise), seen, cut = self._faint, self.observation, self._prepared.cut
         limits = WaveCalibration.shipped()
@@ -159,7 +241,10 @@ class WaveFit(Method):
         profile, random = noise.profile(cloud.expansion, seen.weights), default_rng(self.seed)
         if cut is None or cut.count != cloud.count:
             cloud = locate(cloud, profile, random)
-        fit = fit_noisy(cloud, profile, random)
+        return self._judged(fit_noisy(cloud, profile, random), noise)
+
+    def _judged(self, fit: NoisyFit, noise: Noise) -> Field:
+        limits = WaveCalibration.shipped()
         if limits.refuses(fit):
             raise UnexplainedError(
                 f"No field explained the image: independent searches agree to {fit.agreement:.2f}, "

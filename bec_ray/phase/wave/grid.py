@@ -68,8 +68,7 @@ class Grid:
         x − Px is the force that holds a search in the space of the modes, and a shifted field
         leaves that space along ∇Px.
         """
-        rows = [[state[3, ::-1, ::-1], state[2, ::-1]], [state[1, :, ::-1], state[0]]]
-        field, basis, slopes = np.block(rows), self._basis, self._slopes
+        field, basis, slopes = whole(state), self._basis, self._slopes
         inside = self._project(field)
         force = field - synthesise(inside, basis, basis)
         moves = synthesise(inside, slopes, basis), synthesise(inside, basis, slopes)
@@ -80,12 +79,17 @@ class Grid:
 
 
 def quadrants(values: np.ndarray, dtype: np.dtype = REAL) -> np.ndarray:
-    """A square grid as its four quadrants, each read outward, in the order of `mirror`."""
-    half = len(values) // 2
-    sides = np.s_[half:], np.s_[half - 1 :: -1]
-    parts = aligned_zeros((4, half, half), dtype)
-    parts[:] = [values[rows, columns] for rows in sides for columns in sides]
+    """A grid as its four quadrants, each read outward, in the order of `mirror`."""
+    high, wide = (length // 2 for length in values.shape)
+    down, across = ((np.s_[half:], np.s_[half - 1 :: -1]) for half in (high, wide))
+    parts = aligned_zeros((4, high, wide), dtype)
+    parts[:] = [values[rows, columns] for rows in down for columns in across]
     return parts
+
+
+def whole(parts: np.ndarray) -> np.ndarray:
+    """The inverse of `quadrants`."""
+    return np.block([[parts[3, ::-1, ::-1], parts[2, ::-1]], [parts[1, :, ::-1], parts[0]]])
 
 
 class Wiener(NamedTuple):
@@ -111,13 +115,13 @@ class Wiener(NamedTuple):
 def refilled(wiener: Wiener, density: np.ndarray) -> np.ndarray:
     """The measured density, plus what the camera would not have seen of this one. Both are flat."""
     half = len(wiener.x) // 2
-    parts, whole = density.reshape(4, half, half), np.empty((2 * half, 2 * half), np.float32)
+    parts, joined = density.reshape(4, half, half), np.empty((2 * half, 2 * half), np.float32)
     for q in range(4):
         for i in range(half):
-            source, row = parts[q, i], whole[q // 2 * half + i, q % 2 * half :]
+            source, row = parts[q, i], joined[q // 2 * half + i, q % 2 * half :]
             for j in range(half):
                 row[j] = source[j]
-    seen = wiener.y @ (wiener.known * (wiener.y.T @ whole @ wiener.x)) @ wiener.x.T
+    seen = wiener.y @ (wiener.known * (wiener.y.T @ joined @ wiener.x)) @ wiener.x.T
     filled = (wiener.measured + density).reshape(4, half, half)
     for q in range(4):
         for i in range(half):

@@ -140,6 +140,14 @@ def filling(modes: np.ndarray) -> float:
     return float(top / np.mean(below))
 
 
+def offset(modes: np.ndarray) -> np.ndarray:
+    """The true centre (x, y), if the last shell holds only what leaks from the one below."""
+    below, last = (np.fliplr(modes).diagonal(depth) for depth in (1, 0))
+    ladder = np.sqrt(np.arange(1, len(last)) / 2)
+    leaks = np.array([np.r_[0, ladder * below], np.r_[ladder[::-1] * below, 0]])
+    return np.linalg.lstsq((leaks @ leaks.conj().T).real, (leaks.conj() @ last).real)[0]
+
+
 def carry(modes: np.ndarray, old: ExpandedCloud, new: ExpandedCloud) -> np.ndarray:
     """Amplitudes (..., M, M) about one cloud's centre, as those about another's."""
     shift = np.subtract(new.expansion.centre, old.expansion.centre) * old.expansion.camera.pixel_x0

@@ -97,6 +97,9 @@ def smooth_background(image: np.ndarray, pixel_x0: float) -> np.ndarray | None:
     edges = np.arange(np.sort(radius, axis=None)[-min(_FEWEST_BLOCKS * 4, radius.size)], 3, -0.4)
     if not edges.size:
         return None
+    outer = radius >= np.median(radius)
+    if (blocks[outer].var() / (fit(outer, 10)[0] ** 2 + 1e-300) - 1) * outer.sum() < 20:
+        return None
     least, span = error_beyond(edges[0]), np.ptp(blocks)
     good = bisect(edges, 1.25 * least + 1e-4 * span, lo=1, key=error_beyond) - 1
     # Noise hides the cloud's last wisps, which the Gaussian would take for its own flank.

@@ -12,6 +12,7 @@ from bec_ray.phase.wave.likelihood import (
     carry,
     filling,
     follow,
+    offset,
     polish,
     recentre,
     recut,
@@ -34,6 +35,7 @@ _CYCLES = 5  # of the lifted search
 _TOLERANCE = 0.25  # a cycle whose misfit is worse by this counts 1/e as much
 _CLOSE, _ROUGH, _HOPELESS = 0.93, 0.3, 0.12  # fidelities between the best field and a search
 _EXPLAINED = 1.12  # χ² per degree of freedom
+_QUICK, _WALLED = 22, 2.5  # the snapshots of a quick search, and a misfit that shows a wall
 _EMPTY = 0.48  # the top shell's filling
 _cost = attrgetter("cost")
 _PROBES_X0 = 0.07 * np.array([[1, 1], [-1, -1], [1, -1], [-1, 1]])
@@ -86,6 +88,32 @@ def fit_noisy(cloud: ExpandedCloud, profile: NoiseProfile, random: np.random.Gen
     aligned = align(replicas, modes), align(np.array(followers), modes)
     agreement = max(found.agreement, support)
     return NoisyFit(cloud, modes, *aligned, agreement, best.misfit, iterations, blurred)
+
+
+def fit_quickly(
+    cloud: ExpandedCloud, profile: NoiseProfile, random: np.random.Generator
+) -> NoisyFit | None:
+    """A few searches, which in light noise soon explain the image; or None if they do not."""
+    search, wider = Search(cloud, profile), cloud.moved(0, 0, 1)
+    replicas = [time_average(search, random, _QUICK)]
+    for number in range(1, 4):
+        replicas.append(time_average(search, random, _QUICK))
+        again = time_average(search, random, _QUICK, find_consensus(np.array(replicas)).modes)
+        trial = polish(wider, carry(again, cloud, wider), 25)
+        moved = cloud.moved(*offset(trial.modes))
+        best = polish(moved, carry(trial.modes, wider, moved), 25)
+        if best.misfit < _EXPLAINED and filling(best.modes) > _EMPTY:
+            means = align(carry(np.array([*replicas, again]), cloud, moved), best.modes)
+            agreement, iterations = overlap(best.modes, means[-1]), 3 * number * _QUICK * STEP
+            return NoisyFit(
+                moved, best.modes, means[:-1], means[-1:], agreement, best.misfit, iterations, False
+            )
+        search = Search(moved, profile)
+        # A wall that two searches have kept will stay.
+        walled = best.misfit > _WALLED
+        replicas = [time_average(search, random, 2 * _QUICK) if walled else best.modes]
+        cloud, wider = moved, moved.moved(0, 0, 1)
+    return None
 
 
 def _adjust(

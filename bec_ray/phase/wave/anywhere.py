@@ -1,0 +1,141 @@
+"""The general fit of one observation, from its picture to a reconstruction."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bec_ray.core.vortices import phase_gradient
+from bec_ray.pgpe.basis import hermite_functions
+from bec_ray.phase.observation import Observation, UnexplainedError
+from bec_ray.phase.result import Reconstruction
+from bec_ray.phase.wave.general import GeneralFit, fit_general
+from bec_ray.phase.wave.odds import GeneralCalibration, find_zeros
+from bec_ray.phase.wave.picture import Picture
+from bec_ray.phase.wave.posterior import Posterior
+from bec_ray.phase.wave.release import Flight, Release
+from bec_ray.phase.wave.spectrum import survey_modes
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`margin` is the nats by which the `release` beats that of the conjugate field."""
+
+    seen: Observation
+    fit: GeneralFit
+    release: Release | None = None
+    margin: float = 0.0
+
+    @classmethod
+    def of(cls, seen: Observation, picture: Picture, seed: int, guided: bool) -> Self:
+        experiment = seen.experiment
+        posterior = Posterior(*survey_modes(picture, experiment.has_scale))
+        trapped = posterior.modes.kind == "oscillator"
+        guide = _guide if guided and trapped and not posterior.hides else None
+        fit = fit_general(posterior, np.random.default_rng(seed), guide)
+        tof_ms, axial_hz, atoms = (
+            experiment.flight.tof_ms,
+            experiment.trap.axial_hz,
+            experiment.gas.atoms,
+        )
+        if not (trapped and tof_ms and axial_hz and atoms):
+            return cls(seen, fit)
+        axial = 2e-3 * np.pi * axial_hz * tof_ms / _time(seen)
+        flight = Flight(posterior, _time(seen), axial, atoms * experiment.coupling)
+        release, margin = flight.solve(fit.best.field)
+        best = posterior.polish(posterior.project(release.flown), 0)
+        return cls(seen, replace(fit, best=best), release, margin)
+
+    def describe(self, blank: Reconstruction) -> Reconstruction:
+        fit, limits, (_, offset, unit) = self.fit, GeneralCalibration.shipped(), self.seen.scaled
+        posterior, picture, shape = fit.posterior, fit.posterior.picture, blank.image.shape
+        agree = f"independent searches agree on {fit.agreement:.0%} of the cloud"
+        zeros = find_zeros(fit)
+        vortices = limits.table(zeros, picture.pixels(zeros.places, shape))
+        signed = np.count_nonzero(vortices["charge"].to_numpy())
+        if signed <= limits.least_signed * len(vortices) or fit.misfit > limits.worst_misfit:
+            raise UnexplainedError(
+                f"No field explained the image: {agree}, and the best leaves χ² = {fit.misfit:.1f} "
+                "per point. The image is too noisy or blurred, or the blur is wrong."
+            )
+        amplitudes = fit.best.modes * np.sqrt(unit * picture.usual)
+
+        def rendered(*slopes: bool) -> np.ndarray:
+            axes = zip(posterior.axes, picture.axes, slopes, strict=True)
+            down, across = (axis.functions(x, slope) for axis, x, slope in axes)
+            return picture.upright(down.T @ amplitudes @ across, shape)
+
+        psi, d_dx, d_dy = rendered(False, False), rendered(False, True), rendered(True, False)
+        cos, sin = np.cos(picture.angle), np.sin(picture.angle)
+        slopes = np.array([cos * d_dx - sin * d_dy, sin * d_dx + cos * d_dy])
+        y, x = (axis.centre for axis in posterior.axes)
+        centre = picture.pixels(complex(x, y), shape)
+        details = {
+            "modes": posterior.modes.kind,
+            "cutoff_width": posterior.modes.width,
+            "optical_density": float(posterior.depth),
+            "background": float(offset + unit * (picture.level + picture.usual * posterior.level)),
+            "total": float((abs(psi) ** 2).sum() * blank.pixel_x0**2),
+            "noise": picture.noise,
+            "agreement": fit.agreement,
+            "misfit": fit.misfit,
+        }
+        noise = f"its noise of {picture.noise:.1%}"
+        reason = f"A thermal field explains the image within {noise}, and {agree}."
+        if not fit.settled:
+            reason = f"The field may be wrong in parts: {agree}. Go by each vortex's confidence."
+        result = replace(
+            blank,
+            psi=psi,
+            phase_gradient=phase_gradient(psi, slopes) * picture.pixel / blank.pixel_x0,
+            vortices=vortices,
+            verdict="estimated",
+            reason=reason,
+            centre=(float(centre.real), float(centre.imag)),
+            details=details,
+        )
+        return self._flown(result, limits) if self.seen.experiment.flight.tof_ms else result
+
+    def _flown(self, result: Reconstruction, limits: GeneralCalibration) -> Reconstruction:
+        """The chirp of the expansion has a sign, so only an absolute field gets it."""
+        if (release := self.release) is None or self.margin < limits.least_margin:
+            why = (
+                "The flight hides the overall sign"
+                if release
+                else "The sign needs `axial_hz` and `atoms`"
+            )
+            return replace(
+                result, reason=f"{result.reason} {why}, so psi lacks the expansion's flow."
+            )
+        seen, posterior, picture = self.seen, self.fit.posterior, self.fit.posterior.picture
+        time, growth, shape = _time(seen), seen.experiment.growth or 1, result.psi.shape
+        centre, pixel_um = result.centre or (0, 0), seen.experiment.optics.pixel_um or np.nan
+        offsets = [np.arange(n) - at for n, at in zip(shape[::-1], centre, strict=True)]
+        places = np.array(np.meshgrid(*offsets)) * picture.pixel
+        down, across = (
+            hermite_functions(len(release.modes), x - axis.centre) * axis.step**0.5
+            for x, axis in zip(picture.axes, posterior.axes, strict=True)
+        )
+        trapped = picture.upright(down.T @ release.modes @ across, shape)
+        x_um, y_um = ((at + x / growth) * pixel_um for at, x in zip(centre, offsets, strict=True))
+        return replace(
+            result,
+            psi=result.psi * np.exp(0.5j * time * (places**2).sum(axis=0)),
+            phase_gradient=result.phase_gradient + time / growth * places,
+            absolute=True,
+            psi_trap=trapped * growth * np.sqrt(seen.scaled[2] * picture.usual),
+            trap_axes_um=(x_um, y_um),
+            reason=f"{result.reason} The flight gives the sign, and a rough field at release.",
+            details=result.details | {"margin": self.margin},
+        )
+
+
+def _time(seen: Observation) -> float:
+    """Of the flight, in 1/ω."""
+    return float(np.sqrt((seen.experiment.growth or 1) ** 2 - 1))
+
+
+def _guide(density: np.ndarray, error: float, pixel_x0: float, view: int) -> np.ndarray:
+    from bec_ray.phase.guide import guess_phase  # which loads torch
+
+    return guess_phase(density, error, pixel_x0, view)
