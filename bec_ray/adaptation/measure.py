@@ -23,7 +23,7 @@ from bec_ray.phase.observation import UnexplainedError
 from bec_ray.phase.region import find_region
 from bec_ray.scenes.lab import Background, Outline, SimulatedLab, seeded
 
-_MOST, _OUTLINED = 48, 8  # shots that are read, and those that give the outline
+_MOST = 48  # shots that are read
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +70,8 @@ class RealShots:
         return hashlib.sha256(self.images.astype(np.float32).tobytes()).hexdigest()[:12]
 
     def imitated(self, config: SimulatedConfig) -> SimulatedLab:
-        """The lab with these shots' noise and, unless its trap is harmonic, with their outline."""
-        if config.experiment.trap.kind == "harmonic":
+        """The lab with these shots' noise and, if its trap is a box, with their outline."""
+        if config.trap_hz or config.ring_um:  # a flight fills a ring's hole, and hides its size
             return config.simulated(background=self.background())
         outline, background = self.outline(), self.background()
         for _ in range(2):  # the networks misjudge an unusual outline's size, which the shots show
@@ -84,7 +84,7 @@ class RealShots:
 
     def background(self) -> Background:
         """The spectrum beside the cloud, where fringes are peaks, and the excess within it."""
-        mean = np.ma.masked_invalid(self.images).mean(axis=0).filled(np.nan)
+        mean = self._mean
         frame, empty = Frame.whole(mean), _empty(mean)
         rest = self.images - local_mean(frame.values, frame.weights, 3)
         taper = smooth(empty * 1.0, 1.5)
@@ -95,13 +95,17 @@ class RealShots:
         inside, outside = (
             np.nanmean(finest[:, part[1:-1, 1:-1]]) for part in (_level(mean) > 0.7, empty)
         )
-        gains = np.sqrt(power / (taper**2).sum()).astype(np.float32)
+        # The correlation over that of the taper is free of the cloud's hole in the background.
+        pairs = fft.irfft2(abs(fft.rfft2(taper, shape)) ** 2)
+        power = fft.rfft2(fft.irfft2(power) / pairs.clip(0.1 * pairs.max())).real
+        kept = power.clip(0) * (power.sum() / power.clip(1e-300).sum())
+        gains = np.sqrt(kept).astype(np.float32)
         return Background(gains, float(max(inside - outside, 0) ** 0.5))
 
     def outline(self) -> Outline:
         """Where the shipped networks see a sixth of the full density at release."""
         try:
-            density = np.mean([*map(self._released, self.images[:_OUTLINED])], axis=0)
+            density = self._released(self._mean)
         except UnexplainedError as error:
             raise InputError(f"The shots give no outline. {error}") from None
         pieces, count = label(density > 1 / 6)
@@ -109,6 +113,11 @@ class RealShots:
             raise InputError("The shots show no cold cloud, and so no outline.")
         largest = np.bincount(pieces[pieces > 0]).argmax()
         return Outline.around(pieces == largest, self.experiment.optics.pixel_um or 0)
+
+    @property
+    def _mean(self) -> np.ndarray:
+        """In which fringes and vortices have faded."""
+        return np.asarray(np.ma.masked_invalid(self.images).mean(axis=0).filled(np.nan))
 
     def _released(self, image: np.ndarray) -> np.ndarray:
         frame, given = Frame.whole(image), self.experiment

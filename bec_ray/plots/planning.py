@@ -49,7 +49,7 @@ def draw_likeness(
     """Both in atoms per µm², on one scale of greys and of lengths."""
     figure = Figure(figsize=(2.7 * len(simulated), 5.6), layout="constrained")
     rows = figure.subplots(2, len(simulated), squeeze=False)
-    reach = min(*real[0].shape, *simulated[0].shape) * pixel_um / 2
+    reach = min(min(image.shape) for image in (real[0], *simulated)) * pixel_um / 2
     for row, images, name in zip(rows, (real, simulated), ("Your shots", "Simulated"), strict=True):
         for axes, image in zip(row, images, strict=False):
             _show(axes, image, pixel_um, density)

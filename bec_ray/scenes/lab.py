@@ -93,9 +93,9 @@ class Background:
     def added(self, image: Tensor, share: Tensor) -> Tensor:
         """`share` is the density over its peak."""
         high, wide = len(self.gains), 2 * self.gains.shape[1] - 2
-        noise = torch.fft.irfft2(
-            torch.fft.rfft2(torch.randn(high, wide)) * torch.tensor(self.gains)
-        )
+        # Only the phases are random, or a fringe, which has few modes, would often be missing.
+        phases = torch.fft.rfft2(torch.randn(high, wide)).sgn()
+        noise = torch.fft.irfft2(phases * torch.tensor(self.gains), norm="ortho")
         tiled = noise[torch.arange(len(image)) % high][:, torch.arange(image.shape[1]) % wide]
         return image + tiled + self.inside * share.clamp(0, 1).sqrt() * torch.randn_like(image)
 
