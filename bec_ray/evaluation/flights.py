@@ -1,6 +1,7 @@
 """A lab's best flight, and the change to its imaging that would help most."""
 
 import math
+import statistics
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ if TYPE_CHECKING:  # the pool's processes import this module, and need no torch
 _SPANS = (5, 8, 12, 19, 30)  # μt/ħ of the flights that are tried
 _FITS_S, _CHANGES_S = 42.0, 52.0  # from the start, after which no more of each is begun
 _GASES, _FEWEST = 16, 2  # on which the changes are tried
+_ALIKE = 1.5
 _USUAL_RADIUS = 40.0  # in healing lengths; a larger cloud gets fewer shots
 _FIGURES = "recall", "precision", "signed", "right_signs", "fidelity"
 
@@ -58,6 +60,8 @@ class FlightPlan:
     def advice(self) -> list[str]:
         best = Tally.total(self.flights[self.best_ms])
         flight = f"The best flight is {self.best_ms:g} ms."
+        if len(good := _good(self.flights)) > 1:
+            flight += f" These shots cannot tell {good[0]:g} to {good[-1]:g} ms apart."
         if not best.right > best.true / 4:
             flight = f"No flight gives the charges. The best is {self.best_ms:g} ms."
         ranked = sorted(self.changes, key=self.changes.__getitem__)
@@ -136,13 +140,21 @@ def _unless_late(task: tuple[LabShot, dict[str, Any], float]) -> Tally | None:
     return None if time.time() > deadline else reconstructed(shot, **keywords)
 
 
-def _best(flights: dict[float, list[Tally]]) -> float:
-    """The one with the fewest errors on the gases that all have had. A fidelity of 1 is worth one
-    error, and in a tie the longer flight wins, which asks less of the optics.
+def _good(flights: dict[float, list[Tally]]) -> list[float]:
+    """The flight with the fewest errors, and those within `_ALIKE` standard errors of it on the
+    same gases. A fidelity of 1 makes up for one error.
     """
     common = min(map(len, flights.values()))
-    totals = {ms: Tally.total(shots[:common]) for ms, shots in flights.items() if ms}
-    return min(totals, key=lambda ms: (totals[ms].cost - totals[ms].fidelity, -ms))
+    times = [ms for ms in flights if ms]
+    costs = np.array([[s.cost - s.fidelity for s in flights[ms][:common]] for ms in times])
+    gaps = costs - costs[costs.mean(axis=1).argmin()]
+    alike = gaps.mean(axis=1) <= _ALIKE * gaps.std(axis=1) / max(common - 1, 1) ** 0.5
+    return [ms for ms, good in zip(times, alike, strict=True) if good]
+
+
+def _best(flights: dict[float, list[Tally]]) -> float:
+    """The middle one of the good flights, since the least of a few noisy scores is mostly luck."""
+    return statistics.median_high(_good(flights))
 
 
 def _ladder(lab: SimulatedLab) -> list[float]:

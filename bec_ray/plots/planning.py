@@ -21,7 +21,7 @@ _CURVES = {
 
 def draw_plan(plan: FlightPlan) -> Figure:
     figure = Figure(figsize=(10.5, 4.8), layout="constrained")
-    figure.suptitle(plan.advice[0], fontsize="medium")
+    figure.suptitle(plan.advice[0], fontsize="medium", wrap=True)
     picture, curves = figure.subplots(1, 2, width_ratios=(1, 1.25))
     shot = plan.shot
     _show(picture, shot.image, shot.pixel, plan.lab.density)

@@ -64,6 +64,12 @@ def test_the_plan_names_a_flight_and_the_change_that_a_dim_image_needs(
     assert (tmp_path / "plan-2.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_lucky_flight_is_not_named_before_the_middle_of_its_equals():
+    missed = {0: (0, 0, 0), 2: (9, 8, 9), 4: (1, 3, 0), 6: (2, 0, 2), 15: (0, 1, 2)}
+    tallies = {ms: [Tally(1, 10, count) for count in counts] for ms, counts in missed.items()}
+    assert flights._good(tallies) == [4, 6, 15] and flights._best(tallies) == 6
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [({"trap": "box"}, "the trap's size"), ({"box_um": (20, 20), "atoms": 50}, "healing lengths")],
