@@ -73,16 +73,19 @@ class Reconstruct(Route):
         from bec_ray.phase.batch import reconstruct_files
         from bec_ray.plots.report import PAGE, TABLE, Report, read_pictured
 
-        shots = reconstruct_files(
-            run.files, run.out, lab, pictures=False, processes=self.config.replicas,
-            listener=run.listener, **keywords,
-        )  # fmt: skip
-        verdicts = Counter(shots["verdict"].to_pylist())
-        if verdicts["failed"] == len(shots):
-            raise InputError(run.listener.failures[0])
-        if len(shots) == 1:
-            return self._of_shot(Reconstruction.load(next(run.out.glob("*.npz"))))
-        read = read_pictured(run.out)
+        processes = self.config.replicas
+        if not (run.out / PAGE).exists():  # else every shot is done, and only `by` may differ
+            shots = reconstruct_files(
+                run.files, run.out, lab, pictures=False, processes=processes,
+                listener=run.listener, **keywords,
+            )  # fmt: skip
+            if set(shots["verdict"].to_pylist()) == {"failed"}:
+                raise InputError(run.listener.failures[0])
+            if len(shots) == 1:
+                return self._of_shot(Reconstruction.load(next(run.out.glob("*.npz"))))
+        read = read_pictured(run.out, processes=processes)
+        verdicts = Counter(shot.verdict for shot in read)
+        run.listener.failures = [shot.reason for shot in read if shot.verdict == "failed"]
         offered = {name: name for name in read.varied or read.variables}
         try:
             by = read.variable(by or next(iter(read.varied), None))
