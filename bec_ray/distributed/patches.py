@@ -5,8 +5,10 @@ pyproject.toml admits a newer Ray, remove those whose tests pass without them.
 """
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from bec_ray.core.machine import environment
@@ -120,6 +122,35 @@ def listen_on_own_address() -> None:
     if ray.util.get_node_ip_address() == "127.0.0.1":
         add_port = replica.add_port_to_grpc_server
         replica.add_port_to_grpc_server = lambda server, _: add_port(server, "127.0.0.1:0")
+
+
+def by_object_store(handle: Any) -> Any:
+    """A Serve handle whose calls go through Ray's object store, where others use gRPC.
+
+    Ray 2.61; `test_answers_equal_the_python_interfaces`.
+    """
+    return handle.options(_by_reference=True)
+
+
+@cache
+def let_probes_finish() -> None:
+    """Serve's router asks a busy replica for the length of its queue, and cancels that call once
+    it needs no answer. The result of a call cancelled so may never come, and what awaited it is
+    then never freed. Here the call runs to its end, which takes a replica no time.
+
+    The method that cancels cannot be replaced, since Serve restores its class from a pickle.
+
+    Ray 2.61; `test_a_routers_abandoned_probes_are_freed`.
+    """
+    import ray
+
+    usual = ray.cancel
+
+    def cancel(*arguments: Any, **keywords: Any) -> None:
+        if sys._getframe(1).f_code.co_name != "get_queue_len":
+            usual(*arguments, **keywords)
+
+    ray.cancel = cancel
 
 
 @contextmanager

@@ -9,8 +9,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from bec_ray.core.errors import BecRayError, InputError
 from bec_ray.core.machine import cpu_count, environment
+from bec_ray.distributed.patches import by_object_store, let_probes_finish
 from bec_ray.distributed.serve.callers import is_loopback
 from bec_ray.distributed.serve.config import ROUTES, TOKEN_VARIABLE, ServeConfig
 from bec_ray.distributed.serve.gateway import build_gateway
@@ -20,6 +23,7 @@ from bec_ray.distributed.start import ray_session
 
 _QUIET = {"log_level": "ERROR", "enable_access_log": False}
 _SHORTEST_TOKEN = 16
+_LARGE_BYTES = 2**22  # from here on, gRPC's copies of a body cost more than the object store does
 # Serve reads these as it is imported. Each hop between threads, or through Ray's object store,
 # costs a request about a millisecond.
 _QUICK = {
@@ -144,7 +148,8 @@ def _deployments(config: ServeConfig, cpus: float) -> dict[str, Any]:
 def _gateway(
     handles: Mapping[str, Any], models: dict[str, str], config: ServeConfig, token: str | None
 ) -> Any:
-    senders = {name: partial(_ask, handle.answer) for name, handle in handles.items()}
+    let_probes_finish()
+    senders = {n: partial(_ask, h.answer, by_object_store(h).answer) for n, h in handles.items()}
     return build_gateway(senders, partial(_health, handles, models), config, token)
 
 
@@ -161,12 +166,15 @@ async def _health(handles: Mapping[str, Any], models: dict[str, str]) -> dict[st
     return {"replicas": replicas, "models": models}
 
 
-async def _ask(method: Any, questions: list[Question]) -> list[Answer]:
+async def _ask(direct: Any, stored: Any, questions: list[Question]) -> list[Answer]:
     from grpc import RpcError
     from ray.exceptions import RayError
     from ray.serve.exceptions import RayServeException
 
-    response = method.remote(questions)
+    if len(questions[0].body) < _LARGE_BYTES:
+        response = direct.remote(questions)
+    else:  # as an array, which Ray copies once
+        response = stored.remote([q._replace(body=np.frombuffer(q.body, "u1")) for q in questions])
     try:
         answers: list[Answer] = await response
     except asyncio.CancelledError:

@@ -55,6 +55,9 @@ def test_answers_equal_the_python_interfaces(server, cloud, phases, npy):
     np.testing.assert_allclose(
         abs(np.load(io.BytesIO(answer.content))["psi"]), abs(direct.psi), atol=1e-6
     )
+    frame = npy(np.pad(cloud[0], 320))  # which is large enough to go through the object store
+    framed = server.post(f"/reconstruct?pixel_x0={cloud[1]}", content=frame).json()
+    assert len(framed["vortices"]) == len(direct.vortices)
     with ThreadPoolExecutor(16) as pool:
         answers = pool.map(lambda shot: server.post(ENCODE, json=shot.tolist()).json(), phases)
         latents = [answer["latent"][0] for answer in answers]
