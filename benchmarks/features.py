@@ -24,6 +24,7 @@ from bec_ray.pgpe.snapshots import from_table
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.nets import PaperNets
 from bec_ray.scenes.cold import ColdScene
+from bec_ray.scenes.cold_box import LAB, ColdBoxScene
 from bec_ray.scenes.cold_states import rotating_state
 from bec_ray.scenes.thermal import PIXEL_X0, ThermalScene, thermal_scenes
 from bec_ray.sine_gordon.sampler import grid_for
@@ -80,6 +81,13 @@ def _images() -> Iterator[Feature]:
         cold = ColdScene(state, Camera(pixel_x0), 0.05, SEED)
         size, peer = f"lattice of {count}, {len(cold.image)}²", partial(blobs, cold, 0.2)
         yield feature(size, cold.image, ("a blob filter, no charges", peer), pixel_x0=pixel_x0)
+    box = ColdBoxScene.draw(SEED).image
+    cores = "its cores alone", partial(bec_ray.reconstruct, box, **LAB, method="flow")
+    framed = np.random.default_rng(SEED).normal(0, box[0].std(), (1024, 1024))
+    framed[300 : 300 + len(box), 500 : 500 + len(box)] = box
+    for size, image in (f"a box after flight, {len(box)}²", box), ("the same in 1024²", framed):
+        call = partial(bec_ray.reconstruct, image, **LAB)
+        yield Feature("reconstruct", size, call, LAB, image, *cores)
 
 
 def _fringes() -> Iterator[Feature]:

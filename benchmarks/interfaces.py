@@ -1,13 +1,15 @@
 """Every feature through Python, the command line and HTTP, beside a baseline, with peak memory.
 
-    OMP_NUM_THREADS=1 python benchmarks/interfaces.py [start] [each] [training] [folder]
+    OMP_NUM_THREADS=1 python benchmarks/interfaces.py [start] [each] [run] [training] [folder]
 
 Times are by the clock, so it needs an idle machine. It reads /proc, so it needs Linux.
 """
 
 import asyncio
+import json
 import multiprocessing
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -19,6 +21,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlencode
+from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import psutil
@@ -28,6 +31,7 @@ from bec_ray.core.machine import cpu_count, reuse_memory
 
 COMMAND = [sys.executable, "-m", "bec_ray"]
 FOLDER_IMAGES, DISTINCT_IMAGES = 1000, 100
+RUN_SHOTS = 10, 300
 
 
 def seconds(work: Callable[[], object], budget: float = 3.0) -> float:
@@ -118,6 +122,56 @@ def each(scratch: Path) -> None:
     print(f"The server's processes peaked at {peak:.0f} MB in all.")
 
 
+def run(scratch: Path) -> None:
+    """From a folder of shots to its report, and then the report alone."""
+    from endpoint import serving
+    from features import thermal_cases
+
+    images, pixel_x0 = [case.image for case in thermal_cases(21, 35, 10)], 24 / 256
+    print("| Seconds | Python | Command | HTTP |")
+    with serving("--replicas", str(cpu_count())) as server:
+        url, ask = f"http://127.0.0.1:{server.port}/runs", build_opener(ProxyHandler({})).open
+
+        def by_command(*line: object) -> None:
+            subprocess.run([*COMMAND, *map(str, line)], check=True, stdout=subprocess.DEVNULL)
+
+        def over_http(name: str) -> None:
+            *_, last = ask(f"{url}/{name}/reconstruct?pixel_x0={pixel_x0}", b"")
+            assert json.loads(last)["status"] == 200
+            ask(f"{url}/{name}/report.html").read()
+
+        def clock(work: Callable[..., object], *arguments: object, **keywords: object) -> float:
+            start = time.perf_counter()
+            work(*arguments, **keywords)
+            return time.perf_counter() - start
+
+        for count in RUN_SHOTS:
+            (shots := scratch / f"run-{count}" / "shots").mkdir(parents=True)
+            for number in range(count):
+                np.save(shots / f"hold_{number % 5}ms_{number}.npy", images[number % len(images)])
+            own, out = shots.with_name("python"), shots.with_name("command")
+            keys = {"pixel_x0": pixel_x0, "pictures": False, "processes": None}
+            fits = [
+                clock(bec_ray.reconstruct_files, shots, own, **keys),
+                clock(
+                    by_command, "reconstruct", shots, f"--out={out}", f"--pixel-x0={pixel_x0}",
+                    "--no-pictures",
+                ),
+            ]  # fmt: skip
+            reports = [
+                clock(lambda own: bec_ray.report(own, processes=None).html(), own),
+                clock(by_command, "report", out, f"--out={out}-report"),
+            ]
+            start = time.perf_counter()
+            archive = Path(shutil.make_archive(str(shots), "tar", shots)).read_bytes()
+            over_http(name := json.load(ask(url, archive))["run"])
+            whole = [*np.add(fits, reports), time.perf_counter() - start]
+            reports.append(clock(over_http, name))
+            for label, times in ("from the shots", whole), ("from their results", reports):
+                cells = " | ".join(f"{each:.3g}" for each in times)
+                print(f"| A report of {count}, {label} | {cells} |", flush=True)
+
+
 def training(scratch: Path) -> None:
     np.save(file := scratch / "phases.npy", bec_ray.sine_gordon.sample(3, shots=8000, seed=9))
     train = "train", "vae", file, "--pixel-um=2", "--psf-um=3"
@@ -158,6 +212,6 @@ def folder(scratch: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as place:
-        for benchmark in (start, each, training, folder):
+        for benchmark in (start, each, run, training, folder):
             if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
                 benchmark(Path(place))
