@@ -26,6 +26,7 @@ from bec_ray.phase.networks.model import load_model
 from bec_ray.phase.networks.restoration import potential
 from bec_ray.phase.networks.task import NetworksTask
 from bec_ray.phase.wave.confidence import WaveCalibration
+from bec_ray.phase.wave.odds import GeneralCalibration
 from bec_ray.scenes.scores import fidelity
 from bec_ray.training.run import read_history
 from bec_ray.training.step import Learner
@@ -137,6 +138,7 @@ def test_the_flow_networks_give_what_they_gave(folder):
         ("charges", ChargeCalibration, "sharpness", 0.91),
         ("flight-calibration", FlightCalibration, "most_misfit", 2.308),
         ("wave-calibration", WaveCalibration, "least_signal_to_noise", 3.7),
+        ("general-calibration", GeneralCalibration, "least_margin", 30),
         ("networks-calibration", NetworksCalibration, "least_certainty", 0.55),
     ],
 )

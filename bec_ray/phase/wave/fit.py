@@ -225,7 +225,7 @@ class WaveFit(Method):
         cloud, noise = self._faint
         profile = noise.profile(cloud.expansion, self.observation.weights)
         fit = fit_quickly(cloud, profile, default_rng(self.seed))
-        return fit and self._judged(fit, noise)
+        return self._judged(fit, noise) if fit else None
 
     @_stage
     def estimate(self) -> Field:

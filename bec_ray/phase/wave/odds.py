@@ -25,7 +25,7 @@ _NEAR = 0.5  # nodes
 
 
 class Zeros(NamedTuple):
-    """Places in the picture's frame, and the evidence (zeros, terms) that each is real and right."""
+    """Places in the frame, and the evidence (zeros, terms) that each is real and right."""
 
     places: np.ndarray
     charges: np.ndarray
@@ -109,7 +109,7 @@ def find_zeros(fit: GeneralFit) -> Zeros:
 def _zeros(posterior: Posterior, modes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Places in units of the nodes, and charges."""
     down, across = (
-        axis.functions(np.linspace(*axis.nodes[[0, -1]], _FINER * (2 * axis.half - 1) + 1))
+        axis.functions(np.linspace(axis.nodes[0], axis.nodes[-1], _FINER * (2 * axis.half - 1) + 1))
         for axis in posterior.axes
     )
     found = find_vortices(down.T @ modes @ across)
