@@ -125,8 +125,8 @@ class LabTask(Task):
     def _start(self, lit: np.ndarray, random: np.random.Generator) -> int:
         """Of a window that holds as much of the cloud and its rim as it can."""
         first, last = lit.argmax() - _RIM, len(lit) - lit[::-1].argmax() + _RIM - self.side
-        ends = np.clip(sorted([first, last]), 0, len(lit) - self.side).tolist()
-        return int(random.integers(*ends, endpoint=True))
+        low, high = np.clip(sorted([first, last]), 0, len(lit) - self.side).tolist()
+        return int(random.integers(low, high + 1))
 
 
 class LabFlight(LabTask):
