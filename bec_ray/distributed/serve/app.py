@@ -174,7 +174,8 @@ async def _ask(direct: Any, stored: Any, questions: list[Question]) -> list[Answ
     if len(questions[0].body) < _LARGE_BYTES:
         response = direct.remote(questions)
     else:  # as an array, which Ray copies once
-        response = stored.remote([q._replace(body=np.frombuffer(q.body, "u1")) for q in questions])
+        body: Any = np.frombuffer(questions[0].body, "u1")  # so large a one is never batched
+        response = stored.remote([questions[0]._replace(body=body)])
     try:
         answers: list[Answer] = await response
     except asyncio.CancelledError:
