@@ -24,7 +24,6 @@ from bec_ray import gpe
 from bec_ray.imaging.lab import Lab
 from bec_ray.phase.flight.maps import Vortices
 from bec_ray.phase.flight.method import FlightFit
-from bec_ray.phase.flight.model import Problem
 from bec_ray.phase.flight.search import search
 from bec_ray.phase.observation import Observation, UnexplainedError
 from bec_ray.phase.settings import ReconstructionConfig
@@ -47,8 +46,8 @@ def limit(scene: FlightScene) -> float:
         maps, model, *_ = FlightFit(seen).start
     except UnexplainedError:
         return 0.0
-    found = search(model, maps, [Vortices(scene.places, scene.charges)])
-    return scene.fidelity(Problem(found.model, found.state).fields(found.state)[1][0], model.axes)
+    found = search(model, maps, Vortices(scene.places, scene.charges))
+    return scene.fidelity(found.state.psi, model.axes)
 
 
 def measure(scene: FlightScene) -> tuple[Score, float, float]:

@@ -2,33 +2,30 @@
 
     OMP_NUM_THREADS=1 python benchmarks/flight_calibrate.py [IMAGES]
 
-Run it whenever the network or the fit changes. Each image takes about two seconds of one core.
+Run it whenever the network or the fit changes. Each image takes about three seconds of one core.
 """
 
 import hashlib
-import math
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
-from scipy.special import expit, log_expit
 from tables import ranges
 
 from bec_ray import gpe
 from bec_ray.core.experiment import Experiment, Flight, Gas, Optics, Trap
 from bec_ray.imaging.camera import Camera
 from bec_ray.imaging.forward import ForwardModel
-from bec_ray.phase.flight.maps import WEIGHTS, Vortices
+from bec_ray.phase.flight.maps import WEIGHTS, Vortices, paired
 from bec_ray.phase.flight.method import FlightFit
-from bec_ray.phase.flight.model import Problem
-from bec_ray.phase.flight.search import paired, search
-from bec_ray.phase.flight.trust import FlightCalibration, field_evidence, misfit, vortex_evidence
+from bec_ray.phase.flight.search import search
+from bec_ray.phase.flight.trust import Clues, FlightCalibration, Outcome
 from bec_ray.phase.observation import Observation, UnexplainedError
 from bec_ray.scenes.batch import Draw
 from bec_ray.scenes.flown import HEALING, trapped_gases
+from bec_ray.scenes.scores import fidelity
 
 SEED, MATCH_UM = 900, 1.5
 
@@ -37,7 +34,7 @@ def shot(number: int) -> tuple[Observation, gpe.Field, Vortices, dict[str, float
     """A rubidium gas, as a lab that is a little wrong would describe it, and its truth."""
     random = np.random.default_rng([SEED, number])
     torch.manual_seed(random.integers(2**31))
-    gases, chosen = trapped_gases(Draw(1, torch.device("cpu"))), random.integers(8)
+    gases, chosen = trapped_gases(Draw(1, torch.device("cpu"))), random.integers(9)
     healing, slow, noise = random.uniform(0.5, 0.75), random.random() < 0.15, random.random()
     drawn = {
         "tof_ms": float(np.clip(6 * random.lognormal(0, 0.4), 2.5, 13)),
@@ -68,7 +65,7 @@ def shot(number: int) -> tuple[Observation, gpe.Field, Vortices, dict[str, float
     return seen, field, Vortices(step * places - first, charges), drawn | {"first": first}
 
 
-def trial(number: int) -> dict | None:
+def trial(number: int) -> tuple[Outcome, dict[str, float]] | None:
     torch.set_num_threads(1)
     seen, field, truth, drawn = shot(number)
     try:
@@ -76,67 +73,22 @@ def trial(number: int) -> dict | None:
     except UnexplainedError:
         return None
     found, first = search(model, maps), drawn.pop("first")
-    vortices, model = found.state.vortices, found.model
-    unsigned = (Vortices(each.places, 0 * each.charges) for each in (vortices, truth))
-    partners = paired(*unsigned, MATCH_UM)
+    partners = paired(
+        *(Vortices(v.places, 0 * v.charges) for v in (found.vortices, truth)), MATCH_UM
+    )
     x, y = model.axes[0] + first.real, model.axes[1] + first.imag
     # The field's series repeats beyond its grid.
     within = (abs(x) < float(field.x[-1])) & (abs(y)[:, None] < float(field.y[-1]))
-    true, psi = (
-        field.at(x, y).numpy() * within,
-        Problem(model, found.state).fields(found.state)[1][0],
-    )
-    return {
-        "found": replace(found, model=replace(model, walls=None)),  # a solver cannot be sent
-        "maps": maps,
-        "misfit": misfit(found),
-        "evidence": vortex_evidence(found, maps),
-        "real": partners >= 0,
-        "right": vortices.charges == np.r_[truth.charges, 0][partners],
-        "fidelity": abs(np.vdot(true, psi)) ** 2 / (np.vdot(true, true) * np.vdot(psi, psi)).real,
-        "drawn": drawn,
-    }
+    overlap = fidelity(found.state.psi, field.at(x, y).numpy() * within, conjugate=False)
+    right = found.vortices.charges == np.r_[truth.charges, 0][partners]
+    return Outcome(Clues.of(found, maps), partners >= 0, right, overlap), drawn
 
 
-def logistic(features: np.ndarray, shares: np.ndarray) -> list[float]:
-    """The likeliest weights, with a mild prior on all but the constant's."""
-
-    def cost(weights: np.ndarray) -> float:
-        odds = features @ weights
-        entropy = -shares @ log_expit(odds) - (1 - shares) @ log_expit(-odds)
-        return entropy + 0.1 * weights[1:] @ weights[1:]
-
-    return minimize(cost, np.zeros(features.shape[1])).x.round(4).tolist()
-
-
-def calibrated(trials: list[dict]) -> FlightCalibration:
-    evidence, real, right = (
-        np.concatenate([each[name] for each in trials]) for name in ("evidence", "real", "right")
-    )
-    misfits = np.log([each["misfit"] for each in trials])
-    calibration = FlightCalibration(
-        logistic(evidence, 1.0 * real),
-        logistic(evidence[real], 1.0 * right[real]),
-        [],
-        round(math.exp(misfits.mean() + 3.5 * misfits.std()), 3),
-        hashlib.sha256(WEIGHTS.read_bytes()).hexdigest(),
-        ranges(
-            **{key: [round(each["drawn"][key], 3) for each in trials] for key in trials[0]["drawn"]}
-        ),
-    )
-    whole = np.array(
-        [
-            field_evidence(
-                each["found"], each["maps"], calibration.chances(each["evidence"]), each["misfit"]
-            )
-            for each in trials
-        ]
-    )
-    fidelity = np.array([each["fidelity"] for each in trials])
-    weights = logistic(whole, fidelity)
-    print(f"{len(trials)} images, {len(real)} vortices, median fidelity {np.median(fidelity):.3f}")
-    print(f"Estimates within 0.1: {np.mean(abs(expit(whole @ weights) - fidelity) <= 0.1):.2f}")
-    return replace(calibration, fidelity=weights)
+def calibrated(trials: list[tuple[Outcome, dict[str, float]]]) -> FlightCalibration:
+    outcomes, drawn = zip(*trials, strict=True)
+    digest = hashlib.sha256(WEIGHTS.read_bytes()).hexdigest()
+    scenes = ranges(**{key: [round(each[key], 3) for each in drawn] for key in drawn[0]})
+    return FlightCalibration(*[[0.0]] * 4, 0, digest, scenes).refitted(outcomes, 0.3)
 
 
 if __name__ == "__main__":

@@ -16,11 +16,11 @@ from bec_ray.scenes.batch import Draw, values_at
 from bec_ray.scenes.evolved import refined, zeros
 from bec_ray.scenes.traps import random_traps
 
-SIDE = 64
+SIDE = 80
 THINNEST = 0.15  # of the peak density, beyond which a vortex is a notch in the edge
 HEALING = 1.1  # 1/√μ, in steps of the grid
-_MU, _GRID, _ROOM, _DT = HEALING**-2, 96, 8, 0.2
-_MOST, _PER_TRAP, _HOLDS = 48, 4, (6 / _MU, 10 / _MU)
+_MU, _GRID, _ROOM, _DT = HEALING**-2, 108, 26, 0.2
+_MOST, _PER_TRAP, _HOLDS = 72, 3, (5 / _MU, 7 / _MU, 10 / _MU)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Shots:
     """Images with the truth at release. Places are column + i row, and idle ones have no charge.
 
     `amplitude` is √n of the gas without vortices, with a peak of 1. `span` is μt, and `phase` is
-    μ∫dt/b, which the interaction adds in flight.
+    μ∫dt/b, which the interaction adds in flight. `blur` is the optics' σ, in pixels.
     """
 
     image: Tensor
@@ -37,6 +37,7 @@ class Shots:
     charges: Tensor
     span: Tensor
     phase: Tensor
+    blur: Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,15 +53,17 @@ class TrappedGases:
         """Some of the gases, mirrored and reversed in time at random, through random flights."""
         chosen = torch.randint(len(self.psi), (draw.count,), device=draw.device)
         psi, amplitude, places, charges = (part[chosen] for part in vars(self).values())
-        mirror, reverse, turn = (draw.chance(0.5) for _ in range(3))
+        mirror, reverse, turn, swap = (draw.chance(0.5) for _ in range(4))
         psi, amplitude = (torch.where(mirror, each.flip(1), each) for each in (psi, amplitude))
         psi, amplitude = (torch.where(turn, each.flip(1, 2), each) for each in (psi, amplitude))
         places = torch.where(mirror[:, 0], places.conj(), places) * (1 - 2 * turn[:, 0].float())
+        psi, amplitude = (torch.where(swap, each.mT, each) for each in (psi, amplitude))
+        places = torch.where(swap[:, 0], 1j * places.conj(), places)
         psi = torch.where(reverse, psi.conj(), psi)
-        charges = torch.where((mirror ^ reverse)[:, 0], -charges, charges)
+        charges = torch.where((mirror ^ reverse ^ swap)[:, 0], -charges, charges)
 
-        time = (11.5 * (0.42 * draw.normal(1, 1)).exp()).clamp(3, 40) / _MU
-        axial = _MU * (draw.log_uniform(0.15, 0.8) if slow else draw.log_uniform(0.55, 4))
+        time = (11.5 * (0.55 * draw.normal(1, 1)).exp()).clamp(2.3, 48) / _MU
+        axial = _MU * (draw.log_uniform(0.13, 0.8) if slow else 0.55 * 20 ** draw.uniform() ** 1.5)
         density = gpe.fly(
             gpe.Field(psi, 1.0),
             time.flatten(),
@@ -68,15 +71,16 @@ class TrappedGases:
             axial=axial.flatten(),
             slow=slow,
             padding=_ROOM,
-            steps=9 if slow else 5,
+            steps=12 if slow else 6,
         ).density
         pixel = FLIGHT_PIXEL * time.sqrt() * (0.05 * draw.normal(1, 1)).exp()
         # A cloud that is larger than the frame is seen off centre, so that a wall shows.
-        middle = draw.uniform() * (36 - 17 * pixel).clamp(min=7) * draw.turn()
+        middle = draw.uniform() * (42 - 24 * pixel).clamp(min=6) * draw.turn()
         axis = (torch.arange(SIDE, device=draw.device) - (SIDE - 1) / 2)[:, None] * pixel
         axes, coarsest = (axis + middle.imag, axis + middle.real), draw.uniform(0.3, 1.7)
-        image = _resampled(_photographed(draw, density), axes, torch.maximum(pixel, coarsest))
-        reach = len(density[0]) / 2 - 1 - draw.chance(0.5) * draw.uniform(0, 8)
+        image, blur = _photographed(draw, density)
+        image = _resampled(image, axes, torch.maximum(pixel, coarsest))
+        reach = len(density[0]) / 2 - 1 - draw.chance(0.5) * draw.uniform(0, 36)
         image = image.masked_fill((axes[0].abs() > reach) | (axes[1].abs() > reach).mT, math.nan)
         return Shots(
             image,
@@ -85,19 +89,20 @@ class TrappedGases:
             charges,
             _MU * time,
             _MU * exposure(time, axial, slow),
+            blur / pixel,
         )
 
 
 def trapped_gases(draw: Draw) -> TrappedGases:
-    """Two snapshots of each of four runs, in each of `draw.count` traps."""
-    radius = HEALING * draw.uniform(19, 38)
+    """Three snapshots of each of three runs, in each of `draw.count` traps."""
+    radius = HEALING * draw.uniform(18, 44)
     empty = gpe.grid(_GRID, 1.0, device=draw.device)
-    z = (empty.x + 1j * empty.y[:, None]) / radius
+    z = (empty.x + 1j * empty.y[:, None]) / radius * draw.turn()
     shape, harmonic = random_traps(draw, z, 1.1 * HEALING / radius)
     # Round boxes with hard walls are the most usual trap.
     wall = (z.abs() - 0.87) * radius / draw.log_uniform(0.3, 1.6)
-    shape = torch.where(draw.chance(0.45), 5 * (wall - 1.4).sigmoid(), shape)
-    floor = draw.chance(0.3) * draw.uniform(0, 0.08) * draw.swell(z, 14)
+    shape = torch.where(draw.chance(0.35), 5 * (wall - 1.4).sigmoid(), shape)
+    floor = draw.chance(0.3) * draw.uniform(0, 0.12) * draw.swell(z, 18)
     potential = _MU * (shape + ~harmonic * floor).clamp(max=5)
     return gases_in(draw, potential)
 
@@ -121,12 +126,19 @@ def _stirred(draw: Draw, amplitude: Tensor, walls: list[WallFlow], most: float |
     clusters = (draw.chance(0.1) * 1.5 * draw.swell(amplitude, 8)).exp()
     odds = (amplitude**2 > draw.uniform(0.3, 0.95) * amplitude.amax((1, 2), True) ** 2) * clusters
     places, apart = draw.scattered(odds, _MOST, HEALING * draw.log_uniform(2.3, 5))
-    room = (amplitude**2).sum((1, 2), keepdim=True) / (70 * HEALING**2)
+    room = (amplitude**2).sum((1, 2), keepdim=True) / (60 * HEALING**2)
     count = draw.chance(0.96) * (1 + room * draw.uniform() ** 0.7)
     count = count if most is None else draw.uniform(1, most + 1)
     positive = torch.where(draw.chance(0.5), 0.5, draw.uniform(0.65, 0.9))
     signs = torch.where(torch.rand_like(places.real) < positive[:, 0], 1.0, -1.0)
     charges = signs * apart * (apart.cumsum(1) <= count[:, 0])
+    # Half of the rings carry a current, as if up to three more vortices lay in their hole.
+    middle = amplitude.shape[-1] // 2
+    hole = amplitude[:, middle, middle, None, None] < 0.1
+    current = hole * draw.chance(0.5) * draw.uniform(1, 4).floor()
+    hidden = torch.arange(_MOST, device=draw.device).flip(0) < current[:, 0]
+    places = torch.where(hidden, (middle - 0.5) * (1 + 1j), places)
+    charges = torch.where(hidden, signs[:, -1:], charges)
     core = HEALING * draw.uniform(0.8, 1.25)
     flows, axis = [], torch.arange(amplitude.shape[-1], device=draw.device)
     fields = amplitude.to(torch.complex64)
@@ -160,36 +172,39 @@ def _vortices(psi: Tensor, amplitude: Tensor) -> tuple[Tensor, Tensor]:
     return places / 2 - (psi.shape[-1] - 1) / 2 * (1 + 1j), torch.as_tensor(turns).round() * kept
 
 
-def _photographed(draw: Draw, density: Tensor) -> Tensor:
-    """A sixth of the cameras act on the light, through a pupil."""
-    images = []
-    for part, thick in ((density[: draw.count // 6], True), (density[draw.count // 6 :], False)):
+def _photographed(draw: Draw, density: Tensor) -> tuple[Tensor, Tensor]:
+    """The shots, and the σ of their blur. A quarter of the lenses act on the light, as a pupil."""
+    images, blurs = [], []
+    for part, thick in ((density[: draw.count // 4], True), (density[draw.count // 4 :], False)):
         if not len(part):
             continue
         own = replace(draw, count=len(part))
-        noise, blur = own.uniform() ** 1.3, HEALING * own.uniform(0.75, 1.5)
+        noise, blur = own.uniform(), HEALING * 1.08 * (0.25 * own.normal(1, 1).clamp(-3, 3)).exp()
         camera = ForwardModel(
             1.0,
-            imaged_fraction=_MU * 40 * 13 ** -(0.7 * noise + own.uniform(0, 0.3)),
+            imaged_fraction=_MU * 70 * 40 ** -(0.7 * noise + own.uniform(0, 0.3)),
             counted=1.0,
             blur=blur,
-            white_noise=0.03 * 6 ** (0.6 * noise + own.uniform(0, 0.4)),
+            white_noise=0.02 * 13 ** (0.6 * noise + own.uniform(0, 0.4)),
         )
         if thick:
-            aperture = own.uniform(1.3, 2.2) / blur
+            aperture, rest = own.uniform(1.3, 2.2) / blur, blur * own.uniform(0.2, 0.9)
+            blur = torch.hypot(rest, 1 / aperture)
             camera = replace(
                 camera,
                 cross_section=own.uniform(0.3, 1.6) / camera.imaged_fraction,
                 detuning=own.uniform(-0.2, 0.2),
                 aperture=aperture,
                 defocus=own.uniform(-1.5, 1.5) / aperture**2,
-                blur=blur * own.uniform(0.2, 0.7),
+                blur=rest,
             )
         images.append(camera.sample(part))
+        blurs.append(blur)
     image = torch.cat(images)
-    fringes = artefacts.fringes(draw.count, (image.shape[1], image.shape[2]), draw.device)
-    image = image + draw.chance(0.2) * draw.uniform(0, 0.05) * fringes
-    return image + draw.chance(0.2) * draw.uniform(0, 0.03) * draw.swell(image, 3)
+    for flaw, share, most in ((artefacts.fringes, 0.3, 0.09), (artefacts.dust, 0.1, 0.15)):
+        pattern = flaw(draw.count, (image.shape[1], image.shape[2]), draw.device)
+        image = image + draw.chance(share) * draw.uniform(0, most) * pattern
+    return image + draw.chance(0.2) * draw.uniform(0, 0.03) * draw.swell(image, 3), torch.cat(blurs)
 
 
 def _resampled(images: Tensor, axes: tuple[Tensor, Tensor], spacing: Tensor) -> Tensor:

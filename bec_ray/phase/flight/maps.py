@@ -8,11 +8,12 @@ from typing import Self
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt
+from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 
 from bec_ray.phase.flight.net import SPREAD, TRAINED_PIXELS, flight_inputs
 from bec_ray.phase.flow.core_net import STRIDE, core_maps
-from bec_ray.phase.flow.frame import Frame, local_mean, resampler, sample, smooth
+from bec_ray.phase.flow.frame import Frame, local_mean, resampler, smooth
 from bec_ray.phase.flow.weights import load_layers
 from bec_ray.phase.observation import UnexplainedError
 
@@ -39,6 +40,16 @@ class Vortices:
         return type(self)(np.r_[self.places, other.places], np.r_[self.charges, other.charges])
 
 
+def paired(these: Vortices, those: Vortices, reach: float) -> np.ndarray:
+    """For each of `these`, the index of a partner of its own sign within `reach`, or −1."""
+    apart = abs(these.places[:, None] - those.places)
+    apart[(apart > reach) | (these.charges[:, None] != those.charges)] = 1e6
+    rows, columns = linear_sum_assignment(apart)
+    partners = np.full(len(these), -1)
+    partners[rows] = np.where(apart[rows, columns] <= reach, columns, -1)
+    return partners
+
+
 @dataclass(frozen=True, eq=False)
 class Maps:
     """The gas at release, on pixels `step` µm apart of which the first lies at `origin`.
@@ -47,7 +58,7 @@ class Maps:
         densities: (views, 2, rows, columns): of positive and of negative vortices, as the network
             sees them in each turned and mirrored view of the shot.
         amplitude: √n without vortices, with a peak near 1.
-        span: its estimate of μt.
+        span, blur: its estimates of μt, and of the optics' σ in µm.
     """
 
     origin: complex
@@ -55,6 +66,7 @@ class Maps:
     densities: np.ndarray
     amplitude: np.ndarray
     span: float
+    blur: float
 
     def pixels(self, places: np.ndarray) -> np.ndarray:
         return (places - self.origin) / self.step
@@ -62,9 +74,10 @@ class Maps:
     def masses(self, vortices: Vortices, width: float = _NEAR) -> np.ndarray:
         """(views, 2, vortices): how many vortices of its own sign lie at each, and of the other."""
         at, own = self.pixels(vortices.places), (vortices.charges < 0) * 1
-        blurred = _blurred(self.densities, width)
-        both = np.array([[sample(each, at) for each in view] for view in blurred])
-        return np.asarray(both[:, [own, 1 - own], np.arange(len(at))])
+        extra, (rows, columns) = width**2 - SPREAD**2, map(np.arange, self.amplitude.shape)
+        down = _bell(rows[:, None] - at.imag, extra**0.5)
+        both = (self.densities @ _bell(columns[:, None] - at.real, extra**0.5) * down).sum(axis=2)
+        return np.asarray(both[:, [own, 1 - own], np.arange(len(at))] * width**2 / extra)
 
     @cached_property
     def depths(self) -> np.ndarray:
@@ -155,11 +168,10 @@ def look(
         view = np.rot90(image[::mirror], turns)[None]
         inputs = flight_inputs(view, np.float32(span), np.float32(phase), np)
         maps = np.rot90(core_maps(inputs, layers, np, TRAINED_PIXELS)[0], -turns)[::mirror]
-        seen.append(np.moveaxis(maps, -1, 0)[[*(0, 1)[::mirror], 2, 3]])
+        seen.append(np.moveaxis(maps, -1, 0)[[*(0, 1)[::mirror], 2, 3, 4]])
     stack = np.array(seen, float)
     amplitude = expit(stack[:, 2]).mean(axis=0)
-    log_span = 2 * np.average(stack[:, 3].mean(axis=0), weights=amplitude**2 + 1e-30)
+    root, blur = np.exp(np.average(stack[:, 3:].mean(axis=0), (1, 2), amplitude**2 + 1e-30))
     densities = np.exp(stack[:, :2].clip(-40, 1))
-    return Maps(
-        complex(axes[1][0], axes[0][0]), step, densities, amplitude, float(np.exp(log_span))
-    )
+    origin = complex(axes[1][0], axes[0][0])
+    return Maps(origin, step, densities, amplitude, float(root**2), float(blur * step))

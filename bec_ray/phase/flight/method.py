@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import fft
-from scipy.special import expit
 
 from bec_ray.core.flows import FLIGHT_PIXEL
 from bec_ray.core.vortices import (
@@ -17,10 +16,11 @@ from bec_ray.core.vortices import (
     places_of,
     vortex_table,
 )
-from bec_ray.phase.flight.maps import WEIGHTS, Maps, Vortices, look
+from bec_ray.phase.flight.maps import WEIGHTS, Maps, Vortices, look, paired
 from bec_ray.phase.flight.model import BLUR, GAIN, MU, Model, Problem, Release
-from bec_ray.phase.flight.search import Found, first_model, paired, search
-from bec_ray.phase.flight.trust import FlightCalibration, field_evidence, misfit, vortex_evidence
+from bec_ray.phase.flight.search import Found, search
+from bec_ray.phase.flight.shot import first_model
+from bec_ray.phase.flight.trust import Clues, FlightCalibration
 from bec_ray.phase.flow.finder import CoreMaps, find_cores
 from bec_ray.phase.flow.frame import Frame, resampler, sample
 from bec_ray.phase.methods import Evidence, Method
@@ -32,7 +32,8 @@ SPANS = (2.5, 45.0)  # of μt/ħ; the network was trained on a little less
 SLOW = 1.5  # μ/ħω_z, beyond which the gas thickens by its own pressure
 COARSEST = 2.0  # of the network's pixels, in one of the shot's
 _PLAIN, _FEWEST = 0.9, 0.7  # a sure core's probability, and the fewest vortices for each
-_LEAST_FIDELITY = 0.5  # that is expected of a field that is given
+_CORES = 1.08  # the atoms that a cloud would have without its vortices, over those that it has
+_LEAST_SOUND = 0.6  # the probability, for a field that is given, that no wrong vortex spoils it
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,7 @@ class FlightFit(Method):
             raise UnexplainedError("The image is not that of a cold gas after flight.")
         flat = mu = maps.span / time
         if gas.atoms:
-            flat = experiment.coupling * gas.atoms / ((maps.amplitude**2).sum() * step**2)
+            flat = _CORES * experiment.coupling * gas.atoms / ((maps.amplitude**2).sum() * step**2)
             mu = float(np.clip(mu, flat / _swelling(flat / axial), flat))
         if general and not SPANS[0] < mu * time < SPANS[1]:
             low, high = SPANS
@@ -98,7 +99,7 @@ class FlightFit(Method):
         if gas.atoms:
             phase = mu * release.kicks(1)[1]
             maps = look(frame, pixel_um, step, span=mu * time, phase=phase, model=self.model)
-        return maps, *first_model(frame, pixel_um, maps, release, maps.span / time)
+        return maps, *first_model(frame, pixel_um, maps, release, mu)
 
     def solve(self) -> Reconstruction:
         maps, model, *_ = self.start
@@ -109,17 +110,17 @@ class FlightFit(Method):
         seen, calibration = self.observation, FlightCalibration.of(self.model)
         maps, _, offset, unit = self.start
         model, state, pixel_um = found.model, found.state, seen.experiment.optics.pixel_um or 0.0
-        if (excess := misfit(found)) > calibration.most_misfit:
+        if (clues := Clues.of(found, maps)).misfit > calibration.most_misfit:
             raise UnexplainedError("No cold gas, after this flight, explains the shot.")
-        real, right = chances = calibration.chances(vortex_evidence(found, maps))
-        fidelity = float(expit(field_evidence(found, maps, chances, excess) @ calibration.fidelity))
+        (real, right), (sound, fidelity) = calibration.chances(clues), calibration.of_field(clues)
         problem, peak = Problem(model, state), unit * math.exp(state.settings[GAIN])
         released, *_, flown = problem.fields(state)[1]
-        at, later = state.vortices.places, _followed(state.vortices, flown, model) / pixel_um
-        charges = state.vortices.charges * (right >= LEAST_CONFIDENCE)
+        at, later = found.vortices.places, _followed(found.vortices, flown, model) / pixel_um
+        charges = found.vortices.charges * (right >= LEAST_CONFIDENCE)
         table = vortex_table(later.real, later.imag, charges, right, real)
         table = table.append_column("x_trap_um", [at.real]).append_column("y_trap_um", [at.imag])
         likely = real >= LEAST_PROBABILITY
+        listed = likely if self.min_probability is None else real >= self.min_probability
         if len(at) < _FEWEST * np.count_nonzero(self.cores.cores[1] > _PLAIN):
             raise UnexplainedError("The shot has more plain cores than the fit has vortices.")
         rows, columns = (np.arange(length) * pixel_um for length in seen.image.shape)
@@ -127,20 +128,22 @@ class FlightFit(Method):
         result = replace(
             self.undetermined(_reason(int(likely.sum()), int(np.count_nonzero(charges[likely])))),
             verdict="estimated",
-            vortices=table.filter(real >= (self.min_probability or LEAST_PROBABILITY)),
+            vortices=table.filter(listed),
             absolute=bool(charges[likely].any()),
             predicted=offset + unit * problem.image(state, (columns, rows)),
             centre=(float(middle.real / pixel_um), float(middle.imag / pixel_um)),
             details={
                 "fidelity": fidelity,
-                "misfit": excess,
+                "field_probability": sound,
+                "misfit": clues.misfit,
                 "peak": peak,
                 "healing_um": math.exp(-state.settings[MU] / 2),
                 "blur_um": math.exp(state.settings[BLUR]),
+                "currents": found.currents,
                 "slow": bool(model.release.slow),
             },
         )
-        if fidelity < _LEAST_FIDELITY or (likely.any() and not result.absolute):
+        if sound < _LEAST_SOUND or (likely.any() and not result.absolute):
             return replace(result, reason=f"{result.reason} The field is too uncertain to give.")
         down, across = (
             resampler((pixels - points[0]) / model.step, len(points))
@@ -149,7 +152,8 @@ class FlightFit(Method):
         fields = down @ _with_slopes(flown, model.step) @ across.T
         return replace(
             result,
-            reason=f"{result.reason} The field at release has a fidelity of about {fidelity:.2f}.",
+            reason=f"{result.reason} The field at release has a fidelity of about {fidelity:.2f}, "
+            f"with a probability of {min(sound, 0.99):.2f}.",
             psi=fields[0] * math.sqrt(peak),
             phase_gradient=phase_gradient(fields[0], fields[1:]) * pixel_um / seen.camera.pixel_x0,
             psi_trap=released * math.sqrt(peak),

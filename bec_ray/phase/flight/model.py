@@ -9,11 +9,12 @@ Lengths are in µm with ħ = m = 1, and the density is 1 at its peak.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import fft
+from scipy.ndimage import binary_fill_holes, distance_transform_edt, label, maximum_position
 
 from bec_ray.core.flows import WallFlow
 from bec_ray.phase.flight import kernels
@@ -21,8 +22,10 @@ from bec_ray.phase.flight.maps import Vortices
 from bec_ray.phase.flow.frame import sample
 
 # Of the phonons' prior. It is at the cold end, since stronger phonons can stand in for a vortex.
-PHASE_SPACE_DENSITY = 300.0
+PHASE_SPACE_DENSITY = 150.0
 _BUMPS, _WALLS = (0.025, 8.0), (0.5, 5.0)  # the RMS and the length, in ξ, of errors in A and of w
+_BANDS, _DARKEST = 3, 0.1  # of the noise, and the least density that it is taken to have
+_THIN = 0.1  # of A, where the gas ends
 GAIN, BACKGROUND, MU, BLUR = range(4)
 
 
@@ -48,13 +51,16 @@ class Release:
 class State:
     """`waves` are the modes of φ, a and w over their prior's deviations, as (3, modes) complex.
 
-    `settings` are ln(gain), the background, ln μ and ln(blur).
+    `settings` are ln(gain), the background, ln μ and ln(blur). A fit gives the `cost`, the
+    field `psi` at release, and the number of `evaluations` that it took.
     """
 
     vortices: Vortices
     waves: np.ndarray
     settings: np.ndarray
     cost: float = np.inf
+    psi: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    evaluations: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +75,7 @@ class Model:
         white, counting: the noise's variance in a pixel, and that of the atoms at a density of 1
             before they are blurred. `density` is roughly the image without noise.
         kicks: split steps for each radian of the interaction, beyond the first two.
+        fringes: the power that the probe's fringes add to each of the image's Fourier modes.
     """
 
     image: np.ndarray
@@ -84,6 +91,7 @@ class Model:
     counting: float
     density: np.ndarray
     kicks: float = 3.0
+    fringes: np.ndarray | float = 0.0
 
     @property
     def step(self) -> float:
@@ -96,21 +104,48 @@ class Model:
     def points(self, places: np.ndarray) -> np.ndarray:
         return (places - complex(self.axes[0][0], self.axes[1][0])) / self.step
 
+    def in_gas(self, places: np.ndarray) -> np.ndarray:
+        return sample(self.amplitude, self.points(places)) > _THIN
+
+    @cached_property
+    def outline(self) -> np.ndarray:
+        """The gas with its holes."""
+        return np.asarray(binary_fill_holes(self.amplitude > _THIN))
+
+    @cached_property
+    def holes(self) -> np.ndarray:
+        """The middle of each hole, where a vortex stands for a quantum of the current around it."""
+        numbers, count = label(self.outline & (self.amplitude <= _THIN))
+        middles = maximum_position(distance_transform_edt(numbers), numbers, range(1, count + 1))
+        return np.array([complex(self.axes[0][i], self.axes[1][j]) for j, i in middles], complex)
+
+    def hole_of(self, places: np.ndarray) -> np.ndarray:
+        return np.asarray(self.holes[abs(places[:, None] - self.holes).argmin(axis=1)])
+
     def transfer(self, squares: np.ndarray) -> np.ndarray:
         """The share of the power that the blur passes, at these k²."""
         return np.asarray(np.exp(-squares * np.exp(2 * self.prior[BLUR, 0])))
 
     @cached_property
-    def local_weights(self) -> np.ndarray:
-        """One over the noise at each pixel, relative to that at a density of 1."""
-        atoms = 0.5 * self.counting
-        variance = (self.white + atoms * self.density.clip(0.03)) / (self.white + atoms)
-        return np.sqrt(self.weights / variance).astype(np.float32)
+    def _bands(self) -> tuple[np.ndarray, np.ndarray]:
+        """Filters G and weights L, for which Σ G L G is near the inverse of the noise's covariance.
 
-    @cached_property
-    def spectral_weights(self) -> np.ndarray:
-        power = self.transfer(squared_wave_numbers(self.image.shape, self.pixel))
-        return (1 / (self.white + self.counting * power)).astype(np.float32)
+        In each band, the atoms have about the same share of the noise, which a thin place lacks.
+        """
+        atoms = self.counting * self.transfer(squared_wave_numbers(self.image.shape, self.pixel))
+        rest = self.white + self.fringes
+        level = np.log1p(atoms / rest)
+        nodes = np.linspace(0, level.max() + 1e-6, _BANDS)[:, None, None]
+        hats = (1 - abs(level - nodes) / nodes[1]).clip(0)
+        filters = np.sqrt(hats / (rest + atoms))
+        weights = 1 / (1 + np.expm1(-nodes) * (1 - self.density.clip(_DARKEST)))
+        return filters.astype(np.float32), weights.astype(np.float32)
+
+    def weighed(self, residual: np.ndarray) -> np.ndarray:
+        """C⁻¹ r, where C is the covariance of the noise."""
+        (filters, weights), shape, known = self._bands, residual.shape, np.sqrt(self.weights)
+        parts = fft.irfft2(fft.rfft2(residual * known) * filters, shape) * weights
+        return np.asarray(fft.irfft2((fft.rfft2(parts) * filters).sum(axis=0), shape) * known)
 
     @cached_property
     def modes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -134,6 +169,14 @@ class Model:
         deviations = np.sqrt(spectra) / self.step
         return kept, halves, deviations, 1 + spectra * response * seen
 
+    def windowed(self, waves: np.ndarray, window: np.ndarray) -> np.ndarray:
+        """The `waves` of fields that have been multiplied by a window on the grid."""
+        (kept, halves, *_), (rows, columns) = self.modes, window.shape
+        spectra = np.zeros((len(waves), rows, columns // 2 + 1), complex)
+        spectra.reshape(len(waves), -1)[:, kept] = waves * halves
+        spectra = fft.rfft2(fft.irfft2(spectra, window.shape) * window)
+        return (spectra.reshape(len(waves), -1)[:, kept] / halves).astype(np.complex64)
+
     def start(self, vortices: Vortices) -> State:
         return State(vortices, np.zeros((3, len(self.modes[0])), np.complex64), self.prior[:, 0])
 
@@ -149,11 +192,16 @@ class Model:
         squares = squared_wave_numbers(self.amplitude.shape, self.step, real=False)
         return _phasor(-drifts[:, None, None] * squares / 2), exposure / (len(drifts) - 1)
 
-    def fitted(self, state: State, rounds: int) -> State:
-        """After so many steps of L-BFGS. The wall's flow is that of the vortices at the start."""
+    def fitted(self, state: State, rounds: int, goal: float = np.inf) -> State:
+        """After so many steps of L-BFGS, or once a cost of `goal` is out of reach.
+
+        The wall's flow is that of the vortices at the start.
+        """
         problem = Problem(self, state)
-        best, cost = _minimise(problem, rounds)
-        return replace(problem.state(best), cost=cost)
+        best, costs = _minimise(problem, rounds, goal)
+        return replace(
+            problem.state(best), cost=costs[-1], psi=problem.released, evaluations=len(costs)
+        )
 
 
 class Problem:
@@ -167,14 +215,14 @@ class Problem:
         kept, halves, deviations, stiffness = model.modes
         self.forward = (deviations * halves).astype(np.float32)
         self.backward = (deviations / halves).astype(np.float32)
-        # About one standard deviation of each unknown, which L-BFGS needs to converge quickly.
+        # Roughly a standard deviation of each unknown, tuned so that L-BFGS converges quickly.
         noise = (model.white + 0.5 * model.counting) ** 0.5 * model.pixel
         area = float((model.amplitude**2).sum()) ** 0.5 * model.step
         settings = np.minimum(np.array([1, 1, 12, 10]) * noise / area, model.prior[:, 1])
         scales = (
-            np.repeat(stiffness.ravel() ** -0.5, 2),
+            np.repeat(stiffness**-0.3 * [[0.67], [0.67], [1.5]], 2),
             np.full(2 * len(at), 0.7 * noise),
-            settings,
+            0.44 * settings,
         )
         self.scales, self.kept = np.concatenate(scales).astype(np.float32), kept
 
@@ -225,17 +273,17 @@ class Problem:
         """Minus the log of the posterior, and its gradient."""
         model, state = self.model, self.state(change)
         unit, fields, kicks = self.fields(state)
+        self.released = fields[0]
         across, down = self.lenses(state, model.pixel_axes)
         gain, background = math.exp(state.settings[GAIN]), float(state.settings[BACKGROUND])
         density = gain * _squared(fields[-1])
         half = down[0] @ density
         seen = half @ across[0].T
-        residual = (seen + background - model.image) * model.local_weights
-        pull = fft.irfft2(fft.rfft2(residual) * model.spectral_weights, residual.shape)
+        residual = seen + background - model.image
+        pull = model.weighed(residual)
         misses = (state.settings - model.prior[:, 0]) / model.prior[:, 1]
         cost = (residual * pull).sum(dtype=float) + _squared(state.waves).sum(dtype=float)
 
-        pull *= model.local_weights
         sideways, by_mu = pull @ across[0], 0.0
         by_blur = np.vdot(pull @ across[1], half) + np.vdot(down[1].T @ sideways, density)
         adjoint = 2 * gain * (down[0].T @ sideways) * fields[-1]
@@ -278,12 +326,14 @@ def _phasor(angle: np.ndarray) -> np.ndarray:
     return phasor
 
 
-def _minimise(problem: Problem, rounds: int) -> tuple[np.ndarray, float]:
-    """L-BFGS for a fixed number of evaluations, in single precision, unlike scipy's."""
+def _minimise(problem: Problem, rounds: int, goal: float) -> tuple[np.ndarray, list[float]]:
+    """L-BFGS in single precision, unlike scipy's, and the least cost after each evaluation."""
     at = np.zeros_like(problem.scales)
     (cost, slope), scale, reach = problem(at), 0.4, 1.0
     history: list[tuple[np.ndarray, np.ndarray, float]] = []
-    for _ in range(rounds - 1):
+    costs = [cost]
+    # The gains shrink geometrically, so what is left is under twice the last four.
+    while len(costs) < rounds and (len(costs) < 5 or cost - 2 * (costs[-5] - cost) < goal):
         step, shares = -slope, []
         for moved, bent, product in reversed(history):
             shares.append(moved @ step / product)
@@ -299,4 +349,5 @@ def _minimise(problem: Problem, rounds: int) -> tuple[np.ndarray, float]:
             at, cost, slope, reach = at + step, trial, new, min(2 * reach, 1.0)
         else:
             reach /= 4
-    return at, cost
+        costs.append(cost)
+    return at, costs

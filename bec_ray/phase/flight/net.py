@@ -1,7 +1,8 @@
 """The flight network's inputs, written once for numpy and, in training, for torch.
 
-It is the core finder's U-net. Its four maps are the log of the density of positive vortices at
-release, that of negative ones, the logit of the amplitude without them, and ln(μt)/2.
+It is the core finder's U-net. Its five maps are the log of the density of positive vortices at
+release, that of negative ones, the logit of the amplitude without them, ln(μt)/2, and
+the log of the blur in pixels.
 """
 
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from bec_ray.phase.flow.core_net import network_inputs
 
 INPUTS = 5
-TRAINED_SIDE = 48
+TRAINED_SIDE = 64
 TRAINED_PIXELS = TRAINED_SIDE**2
 SPREAD = 1.0  # σ of a vortex in those maps, in pixels
 

@@ -2,225 +2,221 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import cycle
+from itertools import cycle, product
 
 import numpy as np
-from scipy import fft
-from scipy.ndimage import map_coordinates
-from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
-from bec_ray.core.flows import WallFlow
-from bec_ray.phase.flight.maps import Maps, Vortices
-from bec_ray.phase.flight.model import Model, Problem, Release, State, squared_wave_numbers
-from bec_ray.phase.flow.frame import Frame, local_mean, sample
+from bec_ray.phase.flight.maps import Maps, Vortices, paired
+from bec_ray.phase.flight.model import Model, Problem, State
+from bec_ray.phase.flight.shot import with_noise_of
+from bec_ray.phase.flow.frame import local_mean, sample
+from bec_ray.scenes.scores import fidelity
 
-_PRICE = 3.0  # nats that each vortex must gain
+_PRICE = 1.0  # nats that each vortex must gain
+_TRUST = 2.0  # nats of the fit that one of the network's is worth, since the fit's model is rough
 _CLOSE = 10.0  # nats, by which a trial may lose and be fitted further
-_SAME, _NEIGHBOURS, _FORGET = 2.5, 6.0, 8.0  # in the network's pixels
-_FIRST, _TRIAL, _LAST = 20, 12, 15  # evaluations in each kind of fit
-_TRIALS = 45
+SAME, _NEIGHBOURS, _FORGET = 2.5, 6.0, 8.0  # in the network's pixels
+_FIRST, _TRIAL, _LAST = 16, 20, 15  # evaluations in each kind of fit, at most
+_EVALUATIONS = 720  # in all the trials
 _KICKS = 1.0  # of `Model.kicks` during the trials
-_KEPT = 0.3  # of the phonons, at the start of a trial
+_CALMED = 6.0  # the r² around a change, in ħt/m, within which a trial starts without phonons
 _SHARES, _WIDE = (1.3, 0.9), (0.65, 1.7, 2.5)  # factors on the views and on their mean, for lists
-_ABSORBED = 1.3  # the atoms' noise over what a fit leaves of it
-_UNMODELLED = 0.005  # µm²: the least such noise, which stands for the model's own errors
-# Of the logarithms. A joint fit with the phonons would bias both, so they are held closely.
-_MU_ERROR, _BLUR_ERROR = 0.03, 0.01
-_MARGIN = 0.9  # of the grid around the cloud, in distances that sound would travel in flight
-
-type Change = tuple[Vortices, Vortices]  # those that go, and those that come
+_NONE = Vortices(np.zeros(0, complex), np.zeros(0, int))
 
 
-def first_model(
-    frame: Frame, pixel_um: float, maps: Maps, release: Release, mu: float
-) -> tuple[Model, float, float]:
-    """The model of a whole image, with the offset and the unit of its `image`.
+@dataclass(frozen=True, eq=False)
+class Change:
+    """The vortices that go, and those that come."""
 
-    `mu` is the chemical potential. A blur that is no more than a pixel's is taken as not known.
-    """
-    step, rows, columns = 0.95 / mu**0.5, *np.nonzero(maps.amplitude > 0.2)
-    axes = []
-    for along, first in ((columns, maps.origin.real), (rows, maps.origin.imag)):
-        width = np.ptp(along) * maps.step + 2 * _MARGIN * release.time * mu**0.5
-        count = fft.next_fast_len(int(width / step), real=True)
-        middle = first + maps.step * (along.min() + along.max()) / 2
-        axes.append(middle + step * (np.arange(count) - (count - 1) / 2))
-    x, y = axes
-    at = maps.pixels(x + 1j * y[:, None])
-    amplitude = map_coordinates(maps.amplitude, [at.imag, at.real], order=3).clip(0)
-    stated = frame.blur > 0.3
-    frame = frame.cropped(complex(x[0], y[0]) / pixel_um, complex(x[-1], y[-1]) / pixel_um)
-    frame = frame.binned(int(1.2 * maps.step / pixel_um))
-    pixel, places = frame.step * pixel_um, frame.image_places * pixel_um
-    cloud = local_mean(frame.values, frame.weights, 1.5 * maps.step / pixel)
-    offset = float(np.quantile(cloud[frame.weights > 0], 0.05))
-    atoms = (np.where(frame.weights > 0, frame.values, cloud) - offset).sum() * pixel**2
-    unit = float(abs(atoms) / ((amplitude**2).sum() * step**2))
-    image = np.where(frame.weights > 0, frame.values - offset, 0) / unit
-    blur = max(frame.blur * pixel if stated else 0.9 * maps.step, 0.65 * step)
-    finest = np.diff(np.diff(image, 2, 0), 2, 1) / 6
-    white = float(np.median(finest**2)) / 0.455 + 1e-5
-    prior = [(0, 0.3), (0, 0.1), (np.log(mu), _MU_ERROR), (np.log(blur), _BLUR_ERROR)]
-    model = Model(
-        image.astype(np.float32),
-        frame.weights.clip(0, 1),
-        (places[0].real, places[:, 0].imag),
-        amplitude.astype(np.float32),
-        (x, y),
-        WallFlow(amplitude),
-        release,
-        mu,
-        np.array(prior),
-        white,
-        15 * white + 0.01,
-        (cloud - offset) / unit,
-    )
-    return model, offset, unit
+    gone: Vortices
+    added: Vortices
+
+    @property
+    def places(self) -> np.ndarray:
+        return np.concatenate([self.gone.places, self.added.places])
+
+    @property
+    def marks(self) -> list[float]:
+        """Numbers that lie close together, in µm, for changes that are alike."""
+        marks = []
+        for each in self.gone, self.added:
+            middle = each.places.sum() / max(len(each), 1)
+            marks += [1e3 * len(each), 1e3 * each.charges.sum(), middle.real, middle.imag]
+        return marks
 
 
-def with_noise_of(model: Model, state: State) -> Model:
-    """With the noise that this state leaves, as a white part and the atoms' blurred one."""
-    predicted = Problem(model, state).image(state, model.pixel_axes)
-    known = model.weights > 0
-    model = replace(model, density=predicted - predicted.min())
-    power = abs(fft.rfft2((model.image - predicted) * known)).ravel() ** 2 / known.sum()
-    passed = model.transfer(squared_wave_numbers(known.shape, model.pixel)).ravel()
-    parts, levels = np.array([1 + 0 * passed, passed * model.density[known].mean()]), np.ones(2)
-    for _ in range(30):  # the likeliest levels, by steps that keep them positive
-        expected = levels @ parts
-        levels *= (parts @ (power / expected**2)) / (parts @ (1 / expected))
-    return replace(
-        model, white=levels[0] + 1e-5, counting=_ABSORBED * levels[1] + _UNMODELLED / model.pixel**2
-    )
+@dataclass(frozen=True, eq=False)
+class Rival:
+    """A `change` that lost by so many `nats`, and the `overlap` of its field with the winner's."""
+
+    change: Change
+    nats: float
+    overlap: float
 
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    """`margins` has, for each vortex, the nats lost by the best trial without it; ∞ if none was."""
+    """The best state, with the `lists` that the network suggested, and the trials that lost."""
 
     model: Model
     state: State
     lists: list[Vortices]
-    margins: np.ndarray
+    rivals: list[Rival]
+
+    @property
+    def vortices(self) -> Vortices:
+        """Without those that stand for a current around a hole."""
+        return self.state.vortices[self.model.in_gas(self.state.vortices.places)]
+
+    @property
+    def currents(self) -> list[int]:
+        """The quanta of circulation around each of the model's holes."""
+        hidden = self.state.vortices[~self.model.in_gas(self.state.vortices.places)]
+        return [
+            int(hidden.charges[self.model.hole_of(hidden.places) == hole].sum())
+            for hole in self.model.holes
+        ]
 
 
-def search(model: Model, maps: Maps, lists: list[Vortices] | None = None) -> Found:
-    """Start from the mean of the views, and try each place where another list differs from it.
+def search(model: Model, maps: Maps, start: Vortices | None = None) -> Found:
+    """Start from the mean of the views, and try the changes that promise most, one at a time.
 
-    `lists` replaces those of the views.
+    Of a given `start`, only the currents around holes may change.
     """
     mean = maps.densities.mean(axis=0)
-    if lists is None:
-        views = (share * view for share, view in zip(cycle(_SHARES), maps.densities))
-        lists = [maps.decoded(each) for each in (mean, *views, *(s * mean for s in _WIDE))]
+    views = (share * view for share, view in zip(cycle(_SHARES), maps.densities))
+    lists = [maps.decoded(each) for each in (mean, *views, *(s * mean for s in _WIDE))]
     exact, model = model.kicks, replace(model, kicks=_KICKS)
-    best = model.fitted(model.start(lists[0]), _FIRST)
+    best = model.fitted(model.start(lists[0] if start is None else start), _FIRST)
     model = with_noise_of(model, best)
-    best = _inside(model, model.fitted(best, _TRIAL))
-    lost: list[tuple[Vortices, float]] = []
-    tried: list[Change] = []
-    changes = _ranked(model, best, lists, maps.step, tried)
-    for _ in range(_TRIALS):
-        if not changes:
-            break
-        gone, added = changes.pop()
-        tried += [(gone, added), (added, gone)]
-        kept = best.vortices[~np.isin(best.vortices.places, gone.places)]
-        # The phonons have made up for what was wrong, and would hold the trial back.
-        waves = best.waves * np.array([[_KEPT], [_KEPT], [1]], np.float32)
-        trial = model.fitted(replace(best, vortices=kept + added, waves=waves), _TRIAL)
-        trial = _inside(model, trial)
-        if 0 < _price(trial) - _price(best) < _CLOSE:
-            trial = _inside(model, model.fitted(trial, _TRIAL))
-        gain = _price(best) - _price(trial)
-        lost.append((added if gain > 0 else gone, abs(gain)))
-        if gain > 0:
-            best = _inside(model, model.fitted(trial, _TRIAL // 2))
-            # What failed beside this change may succeed now.
-            moved = (gone + added).places[:, None]
-            tried = [
-                (a, b)
-                for a, b in tried[:-2]
-                if abs((a + b).places - moved).min() > _FORGET * maps.step
-            ] + tried[-2:]
-            changes = _ranked(model, best, lists, maps.step, tried)
+    best = _inside(model, model.fitted(best, _FIRST))
+    best, rivals = _improved(model, maps, best, lists if start is None else [])
     model = replace(with_noise_of(model, best), kicks=exact)
-    best = _inside(model, model.fitted(best, _LAST))
-    margins = np.full(len(best.vortices), np.inf)
-    for vortices, nats in lost:
-        doubted = paired(best.vortices, vortices, _SAME * maps.step) >= 0
-        margins[doubted] = np.minimum(margins[doubted], nats)
-    return Found(model, best, lists, margins)
+    return Found(model, _inside(model, model.fitted(best, _LAST)), lists, rivals)
 
 
-def _price(state: State) -> float:
-    return state.cost + _PRICE * len(state.vortices)
+def _improved(
+    model: Model, maps: Maps, best: State, lists: list[Vortices]
+) -> tuple[State, list[Rival]]:
+    def price(vortices: Vortices) -> float:
+        places = vortices[model.in_gas(vortices.places)]
+        odds = maps.masses(places)[:, 0].mean(axis=0).clip(0, 1) + 0.02
+        return _PRICE * len(vortices) - _TRUST * float(np.log(odds).sum())
+
+    rivals: list[Rival] = []
+    tried: list[Change] = []
+    changes, spent = _ranked(model, maps, best, lists, tried), 0
+    while changes and spent < _EVALUATIONS:
+        change = changes.pop()
+        undone, bar = Change(change.added, change.gone), best.cost + price(best.vortices)
+        tried += [change, undone]
+        trial = _changed(model, best, change)
+        trial = model.fitted(trial, _TRIAL, bar - price(trial.vortices) + _CLOSE)
+        trial, spent = _inside(model, trial), spent + trial.evaluations + 1
+        if trial.cost + price(trial.vortices) < bar:  # and still, with its own wall's flow?
+            trial, spent = _inside(model, model.fitted(trial, _TRIAL // 4)), spent + _TRIAL // 3
+        nats = trial.cost + price(trial.vortices) - bar
+        overlap = fidelity(trial.psi, best.psi, conjugate=False)
+        if nats >= 0:
+            rivals.append(Rival(change, nats, overlap))
+            continue
+        best = trial
+        # What failed beside this change may succeed now, and a current may grow again.
+        tried = [
+            each
+            for each in tried
+            if abs(each.places - change.places[:, None]).min() > _FORGET * maps.step
+        ] + [undone, *[change][: int(model.in_gas(change.places).any())]]
+        rivals = [each for each in rivals if each.change in tried] + [Rival(undone, -nats, overlap)]
+        changes = _ranked(model, maps, best, lists, tried)
+    return best, rivals
+
+
+def _changed(model: Model, state: State, change: Change) -> State:
+    """The other vortices start upstream of the new flow, so that their holes stay in the shot."""
+    kept = state.vortices[~np.isin(state.vortices.places, change.gone.places)]
+    apart, time = kept.places[:, None] - change.places, model.release.time
+    flow = (
+        1j
+        * apart
+        / (abs(apart) ** 2 + 2 * time)
+        @ np.r_[-change.gone.charges, change.added.charges]
+    )
+    vortices = Vortices(kept.places - time * flow, kept.charges) + change.added
+    # Nearby, the phonons have made up for what was wrong, and would hold the trial back.
+    grid = model.axes[0] + 1j * model.axes[1][:, None]
+    distance = abs(grid - change.places[:, None, None]).min(axis=0)
+    waves = model.windowed(state.waves[:2], 1 - np.exp(-(distance**2) / (_CALMED * time)))
+    return replace(state, vortices=vortices, waves=np.r_[waves, state.waves[2:]])
 
 
 def _ranked(
-    model: Model, state: State, lists: list[Vortices], pixel: float, tried: list[Change]
+    model: Model, maps: Maps, state: State, lists: list[Vortices], tried: list[Change]
 ) -> list[Change]:
-    """The changes that the lists suggest, with the most promising last.
+    """The changes that are still to be tried, with the most promising last.
 
-    That is one which many lists make, where the vortices alone explain the shot worst.
+    That is one with many votes, where the vortices alone explain the shot worst.
     """
     calm = replace(state, waves=state.waves * np.array([[0], [0], [1]], np.float32))
     rest = model.image - Problem(model, calm).image(calm, model.pixel_axes)
-    tension = local_mean(rest**2, model.weights, 2.5 * pixel / model.pixel)
-    first = complex(model.pixel_axes[0][0], model.pixel_axes[1][0])
-    changes: list[Change] = []
-    votes: list[float] = []
-    for each in lists:
-        for change in _changes(state.vortices, each, pixel):
-            same = (i for i, other in enumerate(changes) if _alike(change, other, pixel))
-            if (index := next(same, len(votes))) == len(votes):
-                changes.append(change)
-                votes.append(0)
-            votes[index] += 1
-    promise = [
-        count * sample(tension, ((gone + added).places - first) / model.pixel).mean()
-        for count, (gone, added) in zip(votes, changes, strict=True)
+    tension = local_mean(rest**2, model.weights, 2.5 * maps.step / model.pixel)
+    pixels = model.pixel_axes[0] + 1j * model.pixel_axes[1][:, None]
+    voted = [(each, np.inf) for each in _currents(model, state.vortices)]
+    if lists:
+        worst = pixels.flat[(tension * model.in_gas(pixels)).argmax()]
+        voted += _suggested(maps, state.vortices, lists, worst)
+    if not voted:
+        return []
+    changes, votes = zip(*voted, strict=True)
+    marks, count = np.array([each.marks for each in (*changes, *tried)]), len(changes)
+    alike = cdist(marks[:count], marks, "chebyshev") < 0.8 * SAME * maps.step
+    first = alike.argmax(axis=1)
+    fresh = np.flatnonzero((first == np.arange(count)) & ~alike[:, count:].any(axis=1))
+    strain = [
+        sample(tension, (changes[i].places - pixels[0, 0]) / model.pixel).mean() for i in fresh
     ]
-    fresh = (changes[index] for index in np.argsort(promise))
-    return [each for each in fresh if not any(_alike(each, old, pixel) for old in tried)]
+    return [changes[i] for i in fresh[np.argsort(np.bincount(first, votes)[fresh] * strain)]]
+
+
+def _suggested(
+    maps: Maps, vortices: Vortices, lists: list[Vortices], worst: complex
+) -> Iterator[tuple[Change, float]]:
+    """With their votes: what each list would change, each sign reversed, and one vortex more."""
+    for new in lists:
+        yield from ((each, 1) for each in _changes(vortices, new, maps.step))
+    own, other = maps.masses(vortices).mean(axis=0) + 0.02
+    for index, odds in enumerate(other / own):
+        one = vortices[np.array([index])]
+        yield Change(one, Vortices(one.places, -one.charges)), 3 * odds**0.5
+    for sign in 1, -1:
+        yield Change(_NONE, Vortices(np.array([worst]), np.array([sign]))), 0.7
+
+
+def _currents(model: Model, vortices: Vortices) -> Iterator[Change]:
+    """One quantum more, and one less, around each hole."""
+    hidden = vortices[~model.in_gas(vortices.places)]
+    for hole, sign in product(model.holes, (1, -1)):
+        against = np.flatnonzero((hidden.charges == -sign) & (model.hole_of(hidden.places) == hole))
+        more = Change(_NONE, Vortices(np.array([hole]), np.array([sign])))
+        yield Change(hidden[against[:1]], _NONE) if len(against) else more
 
 
 def _inside(model: Model, state: State) -> State:
-    """Without the vortices that the fit has pushed out of the cloud."""
-    vortices = state.vortices
-    return replace(
-        state, vortices=vortices[sample(model.amplitude, model.points(vortices.places)) > 0.1]
-    )
-
-
-def paired(these: Vortices, those: Vortices, reach: float) -> np.ndarray:
-    """For each of `these`, the index of a partner of its own sign within `reach`, or −1."""
-    apart = abs(these.places[:, None] - those.places)
-    apart[(apart > reach) | (these.charges[:, None] != those.charges)] = 1e6
-    rows, columns = linear_sum_assignment(apart)
-    partners = np.full(len(these), -1)
-    partners[rows] = np.where(apart[rows, columns] <= reach, columns, -1)
-    return partners
+    """Without the vortices that the fit has pushed out of the cloud's outline."""
+    at = model.points(state.vortices.places)
+    return replace(state, vortices=state.vortices[sample(model.outline * 1.0, at) > 0.5])
 
 
 def _changes(old: Vortices, new: Vortices, pixel: float) -> Iterator[Change]:
     """What goes and what comes, in each neighbourhood where two lists differ, and singly."""
-    partners = paired(old, new, _SAME * pixel)
+    partners = paired(old, new, SAME * pixel)
     gone, added = old[partners < 0], new[~np.isin(np.arange(len(new)), partners)]
     places = (gone + added).places
     count, groups = connected_components(abs(places[:, None] - places) < _NEIGHBOURS * pixel)
     for group in range(count):
-        yield gone[groups[: len(gone)] == group], added[groups[len(gone) :] == group]
+        yield Change(gone[groups[: len(gone)] == group], added[groups[len(gone) :] == group])
     for index in np.flatnonzero(np.bincount(groups)[groups] > 1):
         alone = np.arange(len(places)) == index
-        yield gone[alone[: len(gone)]], added[alone[len(gone) :]]
-
-
-def _alike(one: Change, other: Change, pixel: float) -> bool:
-    pairs = list(zip(one, other, strict=True))
-    return all(len(a) == len(b) for a, b in pairs) and all(
-        any(abs(z - w) < _SAME * pixel and q == r for w, r in zip(b.places, b.charges, strict=True))
-        for a, b in pairs
-        for z, q in zip(a.places, a.charges, strict=True)
-    )
+        yield Change(gone[alone[: len(gone)]], added[alone[len(gone) :]])

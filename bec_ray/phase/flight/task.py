@@ -1,7 +1,9 @@
 """Training the flight network, on shots that are drawn afresh for every step."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal
 
 import torch
@@ -17,13 +19,13 @@ from bec_ray.scenes.flown import SIDE, THINNEST, Shots, TrappedGases, trapped_ga
 
 @dataclass(frozen=True)
 class FlightConfig(MapsConfig):
-    """The gases are from `runs` traps, with eight states in each."""
+    """The gases are from `runs` traps, with nine states in each."""
 
     network: Literal["flight"] = "flight"
 
 
 class FlightTask(MapsTask[TrappedGases]):
-    inputs, biases = INPUTS, (-6.0, -6.0, -1.0, 1.2)
+    inputs, biases = INPUTS, (-6.0, -6.0, -1.0, 1.2, -0.2)
 
     def simulate(self, draw: Draw) -> TrappedGases:
         return trapped_gases(draw)
@@ -31,7 +33,7 @@ class FlightTask(MapsTask[TrappedGases]):
     def losses(self, model: nn.Module, batch: dict[str, Tensor], done: float) -> dict[str, Tensor]:
         count, device = len(batch["row"]), batch["row"].device
         with torch.no_grad(), torch.autocast(device.type, enabled=False):
-            gases, slow = self.gases(self.step_at(done), device), max(count // 6, 1)
+            gases, slow = self.gases(self.step_at(done), device), max(count // 4, 1)
             parts = [
                 gases.shots(Draw(max(count - slow, 1), device), slow=False),
                 gases.shots(Draw(slow, device), slow=True),
@@ -50,9 +52,15 @@ class FlightTask(MapsTask[TrappedGases]):
         shots = replace(
             shots, amplitude=shots.amplitude[inner], places=shots.places - margin * (1 + 1j)
         )
-        maps = core_maps(inputs[inner], model, torch, TRAINED_PIXELS).float()
+        network = _compiled() if device.type == "cuda" else core_maps
+        maps = network(inputs[inner].contiguous(), model, torch, TRAINED_PIXELS).float()
         with torch.autocast(device.type, enabled=False):
             return flight_losses(maps, shots)
+
+
+@cache
+def _compiled() -> Callable[..., Tensor]:
+    return torch.compile(core_maps, dynamic=False)
 
 
 def flight_losses(maps: Tensor, shots: Shots) -> dict[str, Tensor]:
@@ -75,4 +83,5 @@ def flight_losses(maps: Tensor, shots: Shots) -> dict[str, Tensor]:
     least = functional.binary_cross_entropy(shots.amplitude, shots.amplitude)
     losses["envelope"] = 100 * (entropy - least)
     losses["span"] = 15 * (share * (maps[..., 3] - shots.span.log() / 2) ** 2).mean()
+    losses["blur"] = 10 * (share * (maps[..., 4] - shots.blur.log()) ** 2).mean()
     return losses | {"loss": torch.stack(list(losses.values())).sum()}

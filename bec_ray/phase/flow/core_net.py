@@ -5,7 +5,7 @@
 
 from typing import Any
 
-INPUTS, OUTPUTS, POOLS = 6, 4, 4
+INPUTS, POOLS = 6, 4
 STRIDE = 16  # the sides of an image are multiples of this
 LEVELS = 4
 _LARGEST = 240**2  # pixels in training; a larger image pools as a part of it of this size would
@@ -58,7 +58,11 @@ def core_maps(inputs: Any, layers: Any, xp: Any, largest: int = _LARGEST) -> Any
         return state * (0.3 + (state * state).mean(-1)[..., None]) ** -0.5
 
     def block(name: str, state: Any) -> Any:
-        return state + layers[f"{name}b"](relu(layers[f"{name}a"](bounded(state))))
+        """As many as there are layers for, each named with one more x."""
+        while f"{name}a" in layers:
+            state = state + layers[f"{name}b"](relu(layers[f"{name}a"](bounded(state))))
+            name += "x"
+        return state
 
     def pooled(name: str, state: Any) -> Any:
         features = state.reshape(len(state), -1, state.shape[-1])

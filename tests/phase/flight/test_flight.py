@@ -33,19 +33,19 @@ DISK = np.tanh((13 - abs(PLANE)).clip(0) / 0.8).astype(np.float32)
 THREE = Vortices(np.array([4 + 1j, -5.2 + 3j, 1 - 6.3j]), np.array([1, -1, 1]))
 
 
-def problem_of(vortices, slow=False):
+def problem_of(vortices, slow=False, cloud=DISK):
     prior = np.array([(0, 0.3), (0, 0.1), (np.log(2.5), 0.1), (np.log(0.7), 0.1)])
     image, release = np.zeros((50, 50), np.float32), Release(4.0, 1.0 if slow else 4.0, slow)
     model = Model(
-        image, 1 + image, (PIXELS, PIXELS), DISK, (AXIS, AXIS), WallFlow(DISK), release, 2.5, prior,
-        0.002, 0.03, image + 0.5,
+        image, 1 + image, (PIXELS, PIXELS), cloud, (AXIS, AXIS), WallFlow(cloud), release, 2.5,
+        prior, 0.002, 0.03, image + 0.5,
     )  # fmt: skip
     return Problem(model, model.start(vortices))
 
 
-def shot_of(vortices):
+def shot_of(vortices, cloud=DISK):
     """An image through the forward model, with the keywords that describe it."""
-    problem = problem_of(vortices)
+    problem = problem_of(vortices, cloud=cloud)
     lab = {"pixel_um": 0.8, "psf_um": 0.65, "tof_ms": 4.0 / 0.7307, "axial_hz": 465}
     noise = np.random.default_rng(0).normal(0, 0.02, (50, 50))
     return forward(problem) + noise, lab
@@ -113,6 +113,42 @@ def test_one_centred_vortex_has_no_sign_and_so_no_field():
     assert not result.absolute and result.psi_trap is None
 
 
+@pytest.mark.parametrize("quanta", [0, 2])
+def test_a_rings_current_is_counted_and_is_no_vortex(quanta):
+    ring = np.tanh(np.minimum(14 - abs(PLANE), abs(PLANE) - 5).clip(0) / 0.8).astype(np.float32)
+    two = Vortices(np.array([9 + 1j, 5 + 8j]), np.array([1, -1]))
+    image, lab = shot_of(two + Vortices(np.zeros(quanta, complex), np.ones(quanta, int)), ring)
+    result = bec_ray.reconstruct(image, **lab, method="flight")
+    assert result.details["currents"] == [quanta] and len(result.vortices) == 2
+
+
+def test_the_probes_fringes_are_no_phonons():
+    image, lab = shot_of(THREE)
+    fringes = 0.12 * np.cos(0.9 * PIXELS + 0.4 * PIXELS[:, None])
+    result = bec_ray.reconstruct(image + fringes, **lab)
+    assert sorted(result.vortices["charge"].to_pylist()) == [-1, 1, 1]
+    assert np.nanstd(result.predicted - image) < 0.5 * fringes.std()
+
+
+@pytest.mark.parametrize("more", [0, 0.8])
+def test_a_blur_that_is_not_stated_is_found(more):
+    image, lab = shot_of(THREE)
+    noise = np.random.default_rng(3).normal(0, 0.02, image.shape)
+    del lab["psf_um"]
+    result = bec_ray.reconstruct(gaussian_filter(image, more / 0.8) + noise, **lab, method="flight")
+    assert result.details["blur_um"] == pytest.approx(np.hypot(0.7, more), rel=0.2)
+
+
+def test_the_weights_of_the_noise_whiten_it_where_the_gas_is_thin_too():
+    model, random = problem_of(THREE).model, np.random.default_rng(4)
+    model = replace(model, density=np.where(PIXELS > 0, 1, 0.1) + model.image)
+    atoms = random.normal(size=(20, 50, 50)) * np.sqrt(model.counting * model.density)
+    noise = gaussian_filter(atoms, (0, 0.7 / 0.8, 0.7 / 0.8), mode="wrap")
+    noise += random.normal(0, model.white**0.5, noise.shape)
+    squares = np.mean([each * model.weighed(each) for each in noise], axis=(0, 1))
+    assert [squares[3:22].mean(), squares[28:47].mean()] == pytest.approx([1, 1], abs=0.1)
+
+
 def test_what_is_no_flown_cold_gas_gets_no_charge():
     (image, lab), random = shot_of(THREE), np.random.default_rng(2)
     waves = gaussian_filter(random.normal(size=(2, 50, 50)), (0, 1.2, 1.2))
@@ -129,7 +165,7 @@ def test_what_is_no_flown_cold_gas_gets_no_charge():
 def test_a_shots_truth_follows_its_turns_and_mirrors():
     torch.manual_seed(0)
     gases = trapped_gases(Draw(1, torch.device("cpu")))
-    turns = values_at(gases.psi.abs() / (gases.amplitude + 1e-3), gases.places + 47.5 * (1 + 1j))
+    turns = values_at(gases.psi.abs() / (gases.amplitude + 1e-3), gases.places + 53.5 * (1 + 1j))
     assert turns[gases.charges != 0].median() < 0.5
     shots = gases.shots(Draw(8, torch.device("cpu")), slow=False)
     within = (torch.view_as_real(shots.places) - 31.5).abs().amax(-1) < 31

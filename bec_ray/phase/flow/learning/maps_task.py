@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 
 from bec_ray.core.config import Config
 from bec_ray.core.errors import check_integer
-from bec_ray.phase.flow.core_net import LEVELS, OUTPUTS, POOLS
+from bec_ray.phase.flow.core_net import LEVELS, POOLS
 from bec_ray.phase.flow.weights import KIND
 from bec_ray.scenes.batch import Draw
 from bec_ray.training.config import TrainingConfig
@@ -22,27 +23,30 @@ from bec_ray.training.task import Arrays, Task
 class MapsConfig(Config):
     """`channels` are the network's widths at 2, 4, 8 and 16 pixels to a cell.
 
+    Each level has so many residual `blocks` on the way down, and as many on the way up.
     The GPE's fields are from `runs` runs, which are replaced every `renew_every` steps.
     """
 
     channels: tuple[int, int, int, int] = (32, 64, 96, 128)
+    blocks: tuple[int, int, int, int] = (1, 1, 1, 1)
     runs: int = 64
     renew_every: int = 500
     training: TrainingConfig = field(default_factory=TrainingConfig)
 
     def __post_init__(self) -> None:
-        for width in self.channels:
+        for width, count in zip(self.channels, self.blocks, strict=True):
             check_integer("channels", width, at_least=1)
+            check_integer("blocks", count, at_least=1)
         check_integer("runs", self.runs, at_least=2)
         check_integer("renew_every", self.renew_every, at_least=1)
 
 
 class MapsTask[Gases](Task):
-    """`inputs` counts the network's channels, and `biases` are where its four maps start."""
+    """`inputs` counts the network's channels, and `biases` are where its maps start."""
 
     kind = KIND
     inputs: ClassVar[int]
-    biases: ClassVar[tuple[float, float, float, float]]
+    biases: ClassVar[tuple[float, ...]]
 
     def __init__(self, config: MapsConfig) -> None:
         self.config, self.training = config, config.training
@@ -70,7 +74,8 @@ class MapsTask[Gases](Task):
         return pa.table({"row": np.arange(self.training.batch_size)})
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"channels": list(self.config.channels)}
+        sizes = {"channels": list(self.config.channels), "blocks": list(self.config.blocks)}
+        return super().describe() | sizes
 
     def unpack(self, table: pa.Table) -> Arrays:
         return {"row": table["row"].to_numpy().copy()}
@@ -80,7 +85,8 @@ class MapsTask[Gases](Task):
         context, features = widths[-1], widths[0] - 1
         layers: dict[str, nn.Module] = {"first": _Convolution(4 * self.inputs, widths[0])}
         for level, width in enumerate(widths):
-            for name in (f"early{level}", f"late{level}"):
+            for way, block in product(("early", "late"), range(self.config.blocks[level])):
+                name = f"{way}{level}" + "x" * block
                 layers |= {name + half: _Convolution(width, width) for half in "ab"}
             layers[f"tuning{level}"] = nn.Linear(context, 2 * width)
             if level < LEVELS - 1:
@@ -90,7 +96,7 @@ class MapsTask[Gases](Task):
             layers[f"{name}_gates"] = nn.Linear(width, POOLS)
             layers[f"{name}_features"] = nn.Linear(width, features)
             layers[f"{name}_summary"] = nn.Linear(POOLS * (features + 1), context)
-        layers["last"] = last = nn.Linear(widths[0], 4 * OUTPUTS)
+        layers["last"] = last = nn.Linear(widths[0], 4 * len(self.biases))
         last.bias.data = torch.tensor(self.biases).repeat(4)
         model = nn.ModuleDict(layers | {"relu": nn.ReLU(), "sigmoid": nn.Sigmoid()})
         return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
