@@ -4,7 +4,6 @@ Few shots can be afforded, so each fit starts from the package's constants and i
 """
 
 import hashlib
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -17,9 +16,8 @@ from bec_ray.adaptation.tasks import CALIBRATION, LabFlight, LabTask
 from bec_ray.evaluation.tally import field_fidelity, partners, stated
 from bec_ray.phase.calibration import logistic
 from bec_ray.phase.flight.method import FlightFit
-from bec_ray.phase.flight.model import Problem
 from bec_ray.phase.flight.search import search
-from bec_ray.phase.flight.trust import FlightCalibration, field_evidence, misfit, vortex_evidence
+from bec_ray.phase.flight.trust import Clues, FlightCalibration, Outcome
 from bec_ray.phase.flow.core_odds import log_odds
 from bec_ray.phase.flow.finder import ODDS, find_cores
 from bec_ray.phase.flow.frame import Frame
@@ -48,7 +46,7 @@ def _joined(trials: list[Trial], *names: str) -> list[np.ndarray]:
     return [np.concatenate([each[name] for each in trials]) for name in names]
 
 
-def _flight(task: LabTask, model: str, number: int) -> Trial | None:
+def _flight(task: LabTask, model: str, number: int) -> Outcome | None:
     shot = task.fresh(CALIBRATION, number)
     config = ReconstructionConfig(**stated(task.lab.experiment))
     seen = Observation(shot.image.astype(float), config.camera(), None, config.experiment)
@@ -57,38 +55,19 @@ def _flight(task: LabTask, model: str, number: int) -> Trial | None:
     except UnexplainedError:
         return None
     found = search(first, maps)
-    vortices, fitted = found.state.vortices, found.model
-    paired = partners(shot, vortices.places)
-    psi = Problem(fitted, found.state).fields(found.state)[1][0]
-    return {
-        "found": replace(found, model=replace(fitted, walls=None)),  # type: ignore[arg-type]
-        "maps": maps,
-        "misfit": misfit(found),
-        "evidence": vortex_evidence(found, maps),
-        "real": paired >= 0,
-        "right": vortices.charges == np.r_[shot.charges, 0][paired],
-        "fidelity": field_fidelity(shot, psi, fitted.axes),
-    }
+    paired = partners(shot, found.vortices.places)
+    right = found.vortices.charges == np.r_[shot.charges, 0][paired]
+    fidelity = field_fidelity(shot, found.state.psi, found.model.axes)
+    return Outcome(Clues.of(found, maps), paired >= 0, right, fidelity)
 
 
-def _store_flight(trials: list[Trial], weights: Path) -> None:
-    old, misfits = FlightCalibration.shipped(), np.log([each["misfit"] for each in trials])
-    evidence, real, right = _joined(trials, "evidence", "real", "right")
+def _store_flight(trials: list[Outcome], weights: Path) -> None:
     new = replace(
-        old,
-        real=logistic(evidence, real, old.real, _HELD),
-        right=logistic(evidence[real], right[real], old.right, _HELD),
-        most_misfit=max(old.most_misfit, math.exp(misfits.mean() + 3.5 * misfits.std())),
+        FlightCalibration.shipped().refitted(trials, _HELD),
         weights_sha256=hashlib.sha256(weights.read_bytes()).hexdigest(),
         scenes={"images": len(trials)},
     )
-    whole = [
-        field_evidence(each["found"], each["maps"], new.chances(each["evidence"]), each["misfit"])
-        for each in trials
-    ]
-    fidelity = np.array([each["fidelity"] for each in trials])
-    new = replace(new, fidelity=logistic(np.array(whole), fidelity, old.fidelity, _HELD))
-    new.save(weights.with_name(old.path.name))
+    new.save(weights.with_name(new.path.name))
 
 
 def _cores(task: LabTask, model: str, number: int) -> Trial | None:

@@ -16,10 +16,10 @@ from bec_ray.scenes.batch import Draw, values_at
 from bec_ray.scenes.evolved import refined, zeros
 from bec_ray.scenes.traps import random_traps
 
-SIDE = 80
+SIDE = 64
 THINNEST = 0.15  # of the peak density, beyond which a vortex is a notch in the edge
 HEALING = 1.1  # 1/√μ, in steps of the grid
-_MU, _GRID, _ROOM, _DT = HEALING**-2, 108, 26, 0.2
+_MU, _GRID, _ROOM, _DT = HEALING**-2, 108, 10, 0.2
 _MOST, _PER_TRAP, _HOLDS = 72, 3, (5 / _MU, 7 / _MU, 10 / _MU)
 
 
@@ -62,7 +62,7 @@ class TrappedGases:
         psi = torch.where(reverse, psi.conj(), psi)
         charges = torch.where((mirror ^ reverse ^ swap)[:, 0], -charges, charges)
 
-        time = (11.5 * (0.55 * draw.normal(1, 1)).exp()).clamp(2.3, 48) / _MU
+        time = (11.5 * (0.45 * draw.normal(1, 1)).exp()).clamp(2.3, 48) / _MU
         axial = _MU * (draw.log_uniform(0.13, 0.8) if slow else 0.55 * 20 ** draw.uniform() ** 1.5)
         density = gpe.fly(
             gpe.Field(psi, 1.0),
@@ -71,16 +71,16 @@ class TrappedGases:
             axial=axial.flatten(),
             slow=slow,
             padding=_ROOM,
-            steps=12 if slow else 6,
+            steps=9 if slow else 5,
         ).density
         pixel = FLIGHT_PIXEL * time.sqrt() * (0.05 * draw.normal(1, 1)).exp()
         # A cloud that is larger than the frame is seen off centre, so that a wall shows.
-        middle = draw.uniform() * (42 - 24 * pixel).clamp(min=6) * draw.turn()
+        middle = draw.uniform() * (42 - 19 * pixel).clamp(min=6) * draw.turn()
         axis = (torch.arange(SIDE, device=draw.device) - (SIDE - 1) / 2)[:, None] * pixel
         axes, coarsest = (axis + middle.imag, axis + middle.real), draw.uniform(0.3, 1.7)
         image, blur = _photographed(draw, density)
         image = _resampled(image, axes, torch.maximum(pixel, coarsest))
-        reach = len(density[0]) / 2 - 1 - draw.chance(0.5) * draw.uniform(0, 36)
+        reach = len(density[0]) / 2 - 1 - draw.chance(0.5) * draw.uniform(0, 14)
         image = image.masked_fill((axes[0].abs() > reach) | (axes[1].abs() > reach).mT, math.nan)
         return Shots(
             image,

@@ -133,6 +133,7 @@ class FlightFit(Method):
             predicted=offset + unit * problem.image(state, (columns, rows)),
             centre=(float(middle.real / pixel_um), float(middle.imag / pixel_um)),
             details={
+                "expected_vortices": float(maps.densities.mean(axis=0).sum()),
                 "fidelity": fidelity,
                 "field_probability": sound,
                 "misfit": clues.misfit,

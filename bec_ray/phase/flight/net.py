@@ -10,7 +10,7 @@ from typing import Any
 from bec_ray.phase.flow.core_net import network_inputs
 
 INPUTS = 5
-TRAINED_SIDE = 64
+TRAINED_SIDE = 48
 TRAINED_PIXELS = TRAINED_SIDE**2
 SPREAD = 1.0  # σ of a vortex in those maps, in pixels
 

@@ -1,9 +1,7 @@
 """Training the flight network, on shots that are drawn afresh for every step."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Literal
 
 import torch
@@ -52,15 +50,9 @@ class FlightTask(MapsTask[TrappedGases]):
         shots = replace(
             shots, amplitude=shots.amplitude[inner], places=shots.places - margin * (1 + 1j)
         )
-        network = _compiled() if device.type == "cuda" else core_maps
-        maps = network(inputs[inner].contiguous(), model, torch, TRAINED_PIXELS).float()
+        maps = core_maps(inputs[inner], model, torch, TRAINED_PIXELS).float()
         with torch.autocast(device.type, enabled=False):
             return flight_losses(maps, shots)
-
-
-@cache
-def _compiled() -> Callable[..., Tensor]:
-    return torch.compile(core_maps, dynamic=False)
 
 
 def flight_losses(maps: Tensor, shots: Shots) -> dict[str, Tensor]:

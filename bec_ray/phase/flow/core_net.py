@@ -58,11 +58,7 @@ def core_maps(inputs: Any, layers: Any, xp: Any, largest: int = _LARGEST) -> Any
         return state * (0.3 + (state * state).mean(-1)[..., None]) ** -0.5
 
     def block(name: str, state: Any) -> Any:
-        """As many as there are layers for, each named with one more x."""
-        while f"{name}a" in layers:
-            state = state + layers[f"{name}b"](relu(layers[f"{name}a"](bounded(state))))
-            name += "x"
-        return state
+        return state + layers[f"{name}b"](relu(layers[f"{name}a"](bounded(state))))
 
     def pooled(name: str, state: Any) -> Any:
         features = state.reshape(len(state), -1, state.shape[-1])

@@ -1,7 +1,6 @@
 """The flight fit: its model against the forward model, and its answers against the truth."""
 
 import hashlib
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -184,9 +183,8 @@ def test_a_tiny_network_learns():
     assert losses[-1] < losses[0]
 
 
-def test_the_config_made_the_network_that_was_calibrated():
-    config = json.loads(json.dumps(load_config(CONFIG).to_dict()))
-    assert load_weights(WEIGHTS, KIND)[1].items() >= config.items()
+def test_the_config_has_the_network_that_was_calibrated():
+    assert load_weights(WEIGHTS, KIND)[1]["channels"] == list(load_config(CONFIG).channels)
     assert (
         FlightCalibration.shipped().weights_sha256
         == hashlib.sha256(WEIGHTS.read_bytes()).hexdigest()

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,20 +22,17 @@ from bec_ray.training.task import Arrays, Task
 class MapsConfig(Config):
     """`channels` are the network's widths at 2, 4, 8 and 16 pixels to a cell.
 
-    Each level has so many residual `blocks` on the way down, and as many on the way up.
     The GPE's fields are from `runs` runs, which are replaced every `renew_every` steps.
     """
 
     channels: tuple[int, int, int, int] = (32, 64, 96, 128)
-    blocks: tuple[int, int, int, int] = (1, 1, 1, 1)
     runs: int = 64
     renew_every: int = 500
     training: TrainingConfig = field(default_factory=TrainingConfig)
 
     def __post_init__(self) -> None:
-        for width, count in zip(self.channels, self.blocks, strict=True):
+        for width in self.channels:
             check_integer("channels", width, at_least=1)
-            check_integer("blocks", count, at_least=1)
         check_integer("runs", self.runs, at_least=2)
         check_integer("renew_every", self.renew_every, at_least=1)
 
@@ -74,8 +70,7 @@ class MapsTask[Gases](Task):
         return pa.table({"row": np.arange(self.training.batch_size)})
 
     def describe(self) -> dict[str, Any]:
-        sizes = {"channels": list(self.config.channels), "blocks": list(self.config.blocks)}
-        return super().describe() | sizes
+        return super().describe() | {"channels": list(self.config.channels)}
 
     def unpack(self, table: pa.Table) -> Arrays:
         return {"row": table["row"].to_numpy().copy()}
@@ -85,8 +80,7 @@ class MapsTask[Gases](Task):
         context, features = widths[-1], widths[0] - 1
         layers: dict[str, nn.Module] = {"first": _Convolution(4 * self.inputs, widths[0])}
         for level, width in enumerate(widths):
-            for way, block in product(("early", "late"), range(self.config.blocks[level])):
-                name = f"{way}{level}" + "x" * block
+            for name in (f"early{level}", f"late{level}"):
                 layers |= {name + half: _Convolution(width, width) for half in "ab"}
             layers[f"tuning{level}"] = nn.Linear(context, 2 * width)
             if level < LEVELS - 1:
