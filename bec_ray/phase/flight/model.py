@@ -22,7 +22,7 @@ from bec_ray.phase.flight.maps import Vortices
 from bec_ray.phase.flow.frame import sample
 
 # Of the phonons' prior. It is at the cold end, since stronger phonons can stand in for a vortex.
-PHASE_SPACE_DENSITY = 150.0
+PHASE_SPACE_DENSITY = 300.0
 _BUMPS, _WALLS = (0.025, 8.0), (0.5, 5.0)  # the RMS and the length, in ξ, of errors in A and of w
 _BANDS, _DARKEST = 3, 0.1  # of the noise, and the least density that it is taken to have
 _THIN = 0.1  # of A, where the gas ends

@@ -14,12 +14,11 @@ from bec_ray.phase.flight.shot import with_noise_of
 from bec_ray.phase.flow.frame import local_mean, sample
 from bec_ray.scenes.scores import fidelity
 
-_PRICE = 1.0  # nats that each vortex must gain
 _TRUST = 2.0  # nats of the fit that one of the network's is worth, since the fit's model is rough
 _CLOSE = 10.0  # nats, by which a trial may lose and be fitted further
 SAME, _NEIGHBOURS, _FORGET = 2.5, 6.0, 8.0  # in the network's pixels
 _FIRST, _TRIAL, _LAST = 16, 20, 15  # evaluations in each kind of fit, at most
-_EVALUATIONS = 720  # in all the trials
+_EVALUATIONS = 1200  # in all the trials
 _KICKS = 1.0  # of `Model.kicks` during the trials
 _CALMED = 6.0  # the r² around a change, in ħt/m, within which a trial starts without phonons
 _SHARES, _WIDE = (1.3, 0.9), (0.65, 1.7, 2.5)  # factors on the views and on their mean, for lists
@@ -101,9 +100,10 @@ def _improved(
     model: Model, maps: Maps, best: State, lists: list[Vortices]
 ) -> tuple[State, list[Rival]]:
     def price(vortices: Vortices) -> float:
+        """The nats that vortices must gain, where the network does not expect them."""
         places = vortices[model.in_gas(vortices.places)]
         odds = maps.masses(places)[:, 0].mean(axis=0).clip(0, 1) + 0.02
-        return _PRICE * len(vortices) - _TRUST * float(np.log(odds).sum())
+        return -_TRUST * float(np.log(odds).sum())
 
     rivals: list[Rival] = []
     tried: list[Change] = []
