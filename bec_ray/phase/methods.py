@@ -84,6 +84,11 @@ class Method(ABC):
         """What an answer lacks because "auto" had to pass this method over; or empty."""
         return ""
 
+    @property
+    def findings(self) -> dict[str, float]:
+        """The `details` that hold even if "auto" passes this method over."""
+        return {}
+
     @cached_property
     def result(self) -> Reconstruction:
         try:
@@ -131,5 +136,7 @@ def _by_evidence(method: Callable[[str], Method]) -> Reconstruction:
         if not (chosen.shows(evidence) or chosen.objection):
             reasons = (f"{gas}: {method(name).result.reason}" for name, gas in _GASES.items())
             return replace(result, method="auto", reason=" ".join(reasons))
-    regrets = (method(passed).regret for passed in _AUTO[: _AUTO.index(name)])
-    return replace(result, reason=" ".join(filter(None, (result.reason, *regrets))))
+    for passed in map(method, _AUTO[: _AUTO.index(name)]):
+        reason = f"{result.reason} {passed.regret}".strip()
+        result = replace(result, reason=reason, details=result.details | passed.findings)
+    return result

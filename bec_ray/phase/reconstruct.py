@@ -1,6 +1,5 @@
 """The main job: a density image in, its field and signed vortices out."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,6 @@ from bec_ray.imaging.pixels import usable_pixels
 from bec_ray.phase.adapted import remark
 from bec_ray.phase.given import describe_field
 from bec_ray.phase.methods import solve
-from bec_ray.phase.observation import Observation, UnexplainedError
 from bec_ray.phase.region import find_region
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.settings import ReconstructionConfig
@@ -86,27 +84,8 @@ def _solve_region(
     result = region.embed(solve(crop, usable, config), frame, experiment.optics.pixel_um or np.nan)
     ignored = 0 if usable is None else int(np.count_nonzero(usable == 0))
     details = result.details | {"ignored_pixels": ignored}
-    if result.verdict != "undetermined" and "expected_vortices" not in details:
-        details |= _flight_count(crop, usable, config)
     reason = " ".join(filter(None, (result.reason, config.note, unlike)))
     return replace(result, reason=reason, details=details)
-
-
-def _flight_count(
-    image: np.ndarray, weights: np.ndarray | None, config: ReconstructionConfig
-) -> dict[str, float]:
-    """The integral of the flight network's density, which also holds vortices too close to list."""
-    if not (config.method in ("auto", "flight") and config.tof_ms and config.axial_hz):
-        return {}
-    from bec_ray.phase.flight.method import FlightFit
-
-    fit = FlightFit(
-        Observation(image, config.camera(), weights, config.experiment), model=config.model
-    )
-    with suppress(UnexplainedError):
-        if not fit.objection:
-            return {"expected_vortices": float(fit.start[0].densities.mean(axis=0).sum())}
-    return {}
 
 
 def _with_lab_units(vortices: pa.Table, pixel_um: float, *, flown: bool) -> pa.Table:

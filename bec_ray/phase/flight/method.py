@@ -67,6 +67,13 @@ class FlightFit(Method):
         why = self.result.reason if refused else "The flight hides most signs."
         return f"No absolute charges: {why}"
 
+    @property
+    def findings(self) -> dict[str, float]:
+        """The integral of the network's density, which also holds vortices too close to list."""
+        if "start" not in vars(self):  # it was refused, or never asked for
+            return {}
+        return {"expected_vortices": float(self.start[0].densities.mean(axis=0).sum())}
+
     @cached_property
     def cores(self) -> CoreMaps:
         return find_cores(Frame.of(self.observation), model=self.model)
@@ -133,7 +140,7 @@ class FlightFit(Method):
             predicted=offset + unit * problem.image(state, (columns, rows)),
             centre=(float(middle.real / pixel_um), float(middle.imag / pixel_um)),
             details={
-                "expected_vortices": float(maps.densities.mean(axis=0).sum()),
+                **self.findings,
                 "fidelity": fidelity,
                 "field_probability": sound,
                 "misfit": clues.misfit,
