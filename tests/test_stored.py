@@ -136,7 +136,7 @@ def test_the_flow_networks_give_what_they_gave(folder):
     ("name", "kind", "key", "value"),
     [
         ("charges", ChargeCalibration, "sharpness", 0.91),
-        ("flight-calibration", FlightCalibration, "most_misfit", 2.308),
+        ("flight-calibration", FlightCalibration, "most_misfit", 1.754),
         ("wave-calibration", WaveCalibration, "least_signal_to_noise", 3.7),
         ("general-calibration", GeneralCalibration, "least_margin", 30),
         ("networks-calibration", NetworksCalibration, "least_certainty", 0.55),

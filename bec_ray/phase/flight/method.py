@@ -33,7 +33,7 @@ SLOW = 1.5  # μ/ħω_z, beyond which the gas thickens by its own pressure
 COARSEST = 2.0  # of the network's pixels, in one of the shot's
 _PLAIN, _FEWEST = 0.9, 0.7  # a sure core's probability, and the fewest vortices for each
 _CORES = 1.08  # the atoms that a cloud would have without its vortices, over those that it has
-_LEAST_SOUND = 0.6  # the probability, for a field that is given, that no wrong vortex spoils it
+_LEAST_SOUND = 0.7  # the probability, for a field that is given, that no wrong vortex spoils it
 
 
 @dataclass(frozen=True, eq=False)

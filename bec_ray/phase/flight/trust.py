@@ -47,7 +47,7 @@ class Clues:
         area = (model.amplitude**2).sum() * model.step**2 / model.release.time
         sizes = risk + 0.02, maps.disagreement(vortices) + 0.01, waves, 1 + len(vortices), area
         return cls(
-            _of_vortices(found, maps, noise),
+            _of_vortices(found, maps, noise, math.log(misfit)),
             sample(maps.depths, maps.pixels(vortices.places)),
             np.array([1, noise, *np.log([*sizes, misfit])]),
             misfit,
@@ -115,7 +115,9 @@ class FlightCalibration(Calibration):
             self,
             real=logistic(each, real, self.real, held),
             right=logistic(each[real], right[real], self.right, held),
-            most_misfit=max(self.most_misfit, math.exp(misfits.mean() + 3.5 * misfits.std())),
+            most_misfit=max(
+                self.most_misfit, round(math.exp(misfits.mean() + 3.5 * misfits.std()), 3)
+            ),
         )
         whole = np.array([new._of_field(shot.clues) for shot in outcomes])
         fidelity = np.array([shot.fidelity for shot in outcomes])
@@ -135,7 +137,7 @@ def _misfit(found: Found) -> float:
     return float(power[band].mean() / (model.weights > 0).sum())
 
 
-def _of_vortices(found: Found, maps: Maps, noise: float) -> np.ndarray:
+def _of_vortices(found: Found, maps: Maps, *of_shot: float) -> np.ndarray:
     vortices, reach = found.vortices, SAME * maps.step
     masses = maps.masses(vortices) + 0.01
     own, other = masses.mean(axis=0)
@@ -156,6 +158,6 @@ def _of_vortices(found: Found, maps: Maps, noise: float) -> np.ndarray:
         *(np.log(sharp), np.log(masses[:, 0].min(axis=0)), votes),
         *((crowding * alike).sum(axis=1), (crowding * ~alike).sum(axis=1)),
         sample(maps.amplitude, maps.pixels(vortices.places)) ** 2,
-        noise,
+        *of_shot,
     )
     return np.stack(np.broadcast_arrays(*features), axis=-1)
