@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cache
 from pathlib import Path
-from typing import ClassVar, Self
-
-import numpy as np
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from bec_ray.core.formats import make_header, parse_header
 from bec_ray.core.staging import staged_file
 from bec_ray.training.weights import own_or
+
+if TYPE_CHECKING:  # the command's help loads this module
+    import numpy as np
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ def logistic(
     A squared change from `start` costs `held` nats, and a hundredth of that for the first weight,
     which is the constant's.
     """
+    import numpy as np
     from scipy.optimize import minimize
     from scipy.special import log_expit
 
