@@ -69,10 +69,9 @@ class FlightFit(Method):
 
     @property
     def findings(self) -> dict[str, float]:
-        """The integral of the network's density, which also holds vortices too close to list."""
-        if "start" not in vars(self):  # it was refused, or never asked for
-            return {}
-        return {"expected_vortices": float(self.start[0].densities.mean(axis=0).sum())}
+        """The network's count, which holds vortices too close to list, unless the fit refused."""
+        details = self.result.details
+        return {key: details[key] for key in details.keys() & {"expected_vortices"}}
 
     @cached_property
     def cores(self) -> CoreMaps:
@@ -140,7 +139,7 @@ class FlightFit(Method):
             predicted=offset + unit * problem.image(state, (columns, rows)),
             centre=(float(middle.real / pixel_um), float(middle.imag / pixel_um)),
             details={
-                **self.findings,
+                "expected_vortices": float(maps.densities.mean(axis=0).sum()),
                 "fidelity": fidelity,
                 "field_probability": sound,
                 "misfit": clues.misfit,

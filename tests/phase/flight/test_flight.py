@@ -159,6 +159,7 @@ def test_what_is_no_flown_cold_gas_gets_no_charge():
     ):
         result = bec_ray.reconstruct(each, **keywords)
         assert not result.absolute and result.psi_trap is None
+        assert result.method == "flight" or "expected_vortices" not in result.details
 
 
 def test_a_shots_truth_follows_its_turns_and_mirrors():
