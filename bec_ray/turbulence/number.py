@@ -10,8 +10,9 @@ from bec_ray.core.estimates import INTERVAL, Estimate, estimate, mean_over_shots
 from bec_ray.core.vortices import LEAST_PROBABILITY
 from bec_ray.turbulence.shots import Configuration, Shots, determined
 
-_CROWDED = 0.1  # the mean of 1 − p at which a list and a method's own count weigh alike
+_CROWDED = 0.05  # the mean of 1 − p at which a list and a method's own count weigh alike
 _DOUBT = 0.5  # the standard error of a correction, in expected false cores
+_OWN_ERROR = 0.05  # that of a method's own count, as a share of it
 
 
 class Count(NamedTuple):
@@ -59,7 +60,9 @@ def count_of(shot: Configuration) -> Count:
     likely = p >= LEAST_PROBABILITY
     false = (1 - p[likely]).sum()
     number = likely.sum() + max(p[~likely].sum() - false, 0)
-    if shot.expected is not None and likely.any():
-        share = false / likely.sum()
-        number += (shot.expected - number) * share**2 / (share**2 + _CROWDED**2)
-    return Count(float(number), _DOUBT * false, float(np.sqrt(p @ (1 - p) + false)))
+    bias = _DOUBT * false
+    if shot.expected is not None and false:
+        weight = 1 / (1 + (_CROWDED * likely.sum() / false) ** 2)
+        number += weight * (shot.expected - number)
+        bias += weight * (_OWN_ERROR * shot.expected - bias)
+    return Count(float(number), float(bias), float(np.sqrt(p @ (1 - p) + false)))
