@@ -25,7 +25,7 @@ from scipy.signal import resample
 from foreign.camera import IdealCamera
 from foreign.scoring import APART_UM, MATCH_UM, pair, windings
 
-SEEDS = {"validation": 1711, "test": 1777}
+SEEDS = {"validation": 1711, "test": 1788}
 PIXEL_UM, COUNTED_UM = 0.8, 1.0
 GOOD, ORDINARY = IdealCamera(50, 0.6, 0.04), IdealCamera(10, 0.7, 0.1)
 

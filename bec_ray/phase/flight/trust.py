@@ -45,11 +45,11 @@ class Clues:
         risk = sum((1 - each.overlap) * expit(-each.nats / _NAT) for each in found.rivals)
         waves = np.mean(abs(found.state.waves[0]) ** 2) + 1e-6
         area = (model.amplitude**2).sum() * model.step**2 / model.release.time
-        sizes = risk + 0.02, maps.disagreement(vortices) + 0.01, waves, 1 + len(vortices), area
+        sizes = risk + 0.02, waves, (1 + len(vortices)) / area, misfit
         return cls(
             _of_vortices(found, maps, noise, math.log(misfit)),
             sample(maps.depths, maps.pixels(vortices.places)),
-            np.array([1, noise, *np.log([*sizes, misfit])]),
+            np.array([1, noise, *np.log(sizes), maps.disagreement(vortices)]),
             misfit,
         )
 
@@ -102,8 +102,9 @@ class FlightCalibration(Calibration):
         return float(expit(features @ self.sound)), float(expit(features @ self.fidelity))
 
     def _of_field(self, clues: Clues) -> np.ndarray:
+        """The chance of no error falls exponentially with the errors that are expected."""
         real, right = self.chances(clues)
-        return np.r_[clues.field, math.log(clues.depths @ (1 - real + 4 * (1 - right)) + 0.01)]
+        return np.r_[clues.field, clues.depths @ (1 - real + 4 * (1 - right))]
 
     def refitted(self, outcomes: Sequence[Outcome], held: float) -> Self:
         """For these shots. A squared change of a weight costs `held` nats."""

@@ -15,7 +15,7 @@ from bec_ray.core.flows import WallFlow
 from bec_ray.imaging.forward import ForwardModel
 from bec_ray.phase.flight.maps import WEIGHTS, Vortices
 from bec_ray.phase.flight.model import Model, Problem, Release
-from bec_ray.phase.flight.trust import FlightCalibration
+from bec_ray.phase.flight.trust import Clues, FlightCalibration
 from bec_ray.phase.flow.learning.prepare import load_config, prepare_task
 from bec_ray.phase.flow.weights import KIND
 from bec_ray.scenes.batch import Draw, values_at
@@ -159,7 +159,26 @@ def test_what_is_no_flown_cold_gas_gets_no_charge():
     ):
         result = bec_ray.reconstruct(each, **keywords)
         assert not result.absolute and result.psi_trap is None
-        assert result.method == "flight" or "expected_vortices" not in result.details
+
+
+def test_a_refused_fit_leaves_no_count(monkeypatch):
+    strict = replace(FlightCalibration.shipped(), most_misfit=0)
+    monkeypatch.setattr(FlightCalibration, "of", lambda model: strict)
+    image, lab = shot_of(THREE)
+    result = bec_ray.reconstruct(image, **lab)
+    assert result.method == "flow" and "expected_vortices" not in result.details
+
+
+def test_a_field_is_doubted_the_more_for_each_doubtful_vortex():
+    calibration = FlightCalibration.shipped()
+    vortex = [1, -0.3, -2.5, 4.6, 4.6, -0.7, -0.5, 0.9, 0.2, 0.1, 1, 0, -0.6]
+
+    def sound(count):
+        field = np.array([1, 0, *np.log([0.02, 0.2, 0.07, 0.55]), 0.1 * count])
+        clues = Clues(np.tile(vortex, (count, 1)), np.full(count, 0.5), field, 0.55)
+        return calibration.of_field(clues)[0]
+
+    assert sound(10) > 0.7 > 0.3 > sound(200)
 
 
 def test_a_shots_truth_follows_its_turns_and_mirrors():
