@@ -26,15 +26,17 @@ SHOTS = 5000
 COMPARED = "clustered", "dipoles", "sign_correlation", "dipole_moment", "vortex_energy"
 
 
-def reconstructed(folder: Path, split: str, processes: int) -> Path:
-    """Finished shots are kept, so delete the folder `results` after a change to a method."""
-    lab, out = simulate(folder, split), folder / "results"
-    bec_ray.reconstruct_files(folder / "shots", out, pictures=False, processes=processes, **lab)
+def reconstructed(folder: Path, split: str, gases: int | None, processes: int) -> Path:
+    """Finished shots are kept, so delete the folder of results after a change to a method."""
+    lab, out = simulate(folder, split), folder / f"results-{gases or 'all'}"
+    shots = sorted((folder / "shots").iterdir())[: gases and gases * len(HOLDS_MS)]
+    bec_ray.reconstruct_files(shots, out, pictures=False, processes=processes, **lab)
     return out
 
 
 def decay(results: Path) -> None:
-    truths = [dict(np.load(path)) for path in sorted((results.parent / "truth").iterdir())]
+    gases = range(len(list(results.glob("*.npz"))) // len(HOLDS_MS))
+    truths = [dict(np.load(results.parent / "truth" / f"{number}.npz")) for number in gases]
     counts, made = np.array([each["vortices"] for each in truths]), bec_ray.report(results)
     lines, true = made.table.to_pylist(), counts.mean(axis=0)
     print("hold_ms  shots    true  listed  corrected  80% interval   error")
@@ -100,8 +102,9 @@ if __name__ == "__main__":
     parser.add_argument("--split", choices=SPLITS, default="validation")
     parser.add_argument("--scenes", type=Path, default="out/decay", help="keeps the splits")
     parser.add_argument("--processes", type=int, default=1)
+    parser.add_argument("--gases", type=int, help="take only the first so many")
     given = parser.parse_args()
-    done = reconstructed(given.scenes / given.split, given.split, given.processes)
+    done = reconstructed(given.scenes / given.split, given.split, given.gases, given.processes)
     for part in (decay, speed):
         if part.__name__ in (given.parts or [part.__name__]):
             part(done)
