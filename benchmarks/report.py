@@ -37,18 +37,22 @@ def reconstructed(folder: Path, split: str, gases: int | None, processes: int) -
 def decay(results: Path) -> None:
     gases = range(len(list(results.glob("*.npz"))) // len(HOLDS_MS))
     truths = [dict(np.load(results.parent / "truth" / f"{number}.npz")) for number in gases]
-    counts, made = np.array([each["vortices"] for each in truths]), bec_ray.report(results)
+    counts, made = (
+        np.array([each["vortices"] for each in truths]),
+        bec_ray.report(results, "hold_ms"),
+    )
     lines, true = made.table.to_pylist(), counts.mean(axis=0)
     print("hold_ms  shots    true  listed  corrected  80% interval   error")
     for line, mean in zip(lines, true, strict=True):
         row = "{hold_ms:7} {shots:6} {0:7.2f} {listed:7.2f} {vortices:10.2f} {vortices_low:6.2f}"
         row += " {vortices_high:6.2f} {1:+7.1%}"
         print(row.format(mean, line["vortices"] / mean - 1, **line))
-    exact = bec_ray.report(
+    fields = (
         bec_ray.reconstruct(bec_ray.Shot(psi, variables={"hold_ms": hold}), pixel_um=0.4, tof_ms=0)
         for truth in truths
         for hold, psi in zip(HOLDS_MS, truth["psi"], strict=True)
-    ).table
+    )
+    exact = bec_ray.report(fields, "hold_ms").table
     print("\nstatistic         covered  RMS error  mean width")
     for name, values in {"vortices": true, **{n: exact[n].to_numpy() for n in COMPARED}}.items():
         value, low, high = (made.table[name + end].to_numpy() for end in ("", "_low", "_high"))
