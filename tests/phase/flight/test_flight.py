@@ -178,7 +178,7 @@ def test_a_field_is_doubted_the_more_for_each_doubtful_vortex():
         clues = Clues(np.tile(vortex, (count, 1)), np.full(count, 0.5), field, 0.55)
         return calibration.of_field(clues)[0]
 
-    assert sound(10) > 0.7 > 0.3 > sound(200)
+    assert sound(10) > 0.7 > 0.01 > sound(1000)
 
 
 def test_a_shots_truth_follows_its_turns_and_mirrors():
