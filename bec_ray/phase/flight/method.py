@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import fft
+from scipy.ndimage import label
 
 from bec_ray.core.flows import FLIGHT_PIXEL
 from bec_ray.core.vortices import (
@@ -16,6 +17,7 @@ from bec_ray.core.vortices import (
     places_of,
     vortex_table,
 )
+from bec_ray.phase.flight.checks import check
 from bec_ray.phase.flight.maps import WEIGHTS, Maps, Vortices, look, paired
 from bec_ray.phase.flight.model import BLUR, GAIN, MU, Model, Problem, Release
 from bec_ray.phase.flight.search import Found, search
@@ -31,7 +33,6 @@ from bec_ray.training.weights import own_or
 SPANS = (2.5, 45.0)  # of μt/ħ; the network was trained on a little less
 SLOW = 1.5  # μ/ħω_z, beyond which the gas thickens by its own pressure
 COARSEST = 2.0  # of the network's pixels, in one of the shot's
-_PLAIN, _FEWEST = 0.9, 0.7  # a sure core's probability, and the fewest vortices for each
 _CORES = 1.08  # the atoms that a cloud would have without its vortices, over those that it has
 _LEAST_SOUND = 0.7  # the probability, for a field that is given, that no wrong vortex spoils it
 
@@ -64,7 +65,7 @@ class FlightFit(Method):
         if not (experiment.flight.tof_ms and experiment.trap.axial_hz):
             return ""
         refused = self.result.verdict == "undetermined"
-        why = self.result.reason if refused else "The flight hides most signs."
+        why = self.result.reason if refused else "The flight shows too few signs."
         return f"No absolute charges: {why}"
 
     @property
@@ -118,6 +119,7 @@ class FlightFit(Method):
         model, state, pixel_um = found.model, found.state, seen.experiment.optics.pixel_um or 0.0
         if (clues := Clues.of(found, maps)).misfit > calibration.most_misfit:
             raise UnexplainedError("No cold gas, after this flight, explains the shot.")
+        check(found, self.cores.cores[0] * pixel_um, self.cores.cores[1])
         (real, right), (sound, fidelity) = calibration.chances(clues), calibration.of_field(clues)
         problem, peak = Problem(model, state), unit * math.exp(state.settings[GAIN])
         released, *_, flown = problem.fields(state)[1]
@@ -127,8 +129,6 @@ class FlightFit(Method):
         table = table.append_column("x_trap_um", [at.real]).append_column("y_trap_um", [at.imag])
         likely = real >= LEAST_PROBABILITY
         listed = likely if self.min_probability is None else real >= self.min_probability
-        if len(at) < _FEWEST * np.count_nonzero(self.cores.cores[1] > _PLAIN):
-            raise UnexplainedError("The shot has more plain cores than the fit has vortices.")
         rows, columns = (np.arange(length) * pixel_um for length in seen.image.shape)
         middle = np.average(model.axes[0] + 1j * model.axes[1][:, None], weights=model.amplitude**2)
         result = replace(
@@ -146,12 +146,14 @@ class FlightFit(Method):
                 "peak": peak,
                 "healing_um": math.exp(-state.settings[MU] / 2),
                 "blur_um": math.exp(state.settings[BLUR]),
-                "currents": found.currents,
                 "slow": bool(model.release.slow),
             },
         )
-        if sound < _LEAST_SOUND or (likely.any() and not result.absolute):
+        # A flow may be that of the field's conjugate, unless some vortex shows its sign.
+        if sound < _LEAST_SOUND or ((likely.any() or any(found.currents)) and not result.absolute):
             return replace(result, reason=f"{result.reason} The field is too uncertain to give.")
+        if not _whole(model, complex(columns[-1], rows[-1])):
+            return replace(result, reason=f"{result.reason} A field needs one whole cloud.")
         down, across = (
             resampler((pixels - points[0]) / model.step, len(points))
             for pixels, points in zip((rows, columns), model.axes[::-1], strict=True)
@@ -165,7 +167,21 @@ class FlightFit(Method):
             phase_gradient=phase_gradient(fields[0], fields[1:]) * pixel_um / seen.camera.pixel_x0,
             psi_trap=released * math.sqrt(peak),
             trap_axes_um=model.axes,
+            details=result.details | {"currents": found.currents},
         )
+
+
+def _whole(model: Model, corner: complex) -> bool:
+    """Whether the gas is in one piece, and within a shot that reaches from 0 to `corner`."""
+    dense = model.amplitude > 0.5
+    (rows, columns), (x, y) = np.nonzero(dense), model.axes
+    room = (
+        x[columns.min()],
+        y[rows.min()],
+        corner.real - x[columns.max()],
+        corner.imag - y[rows.max()],
+    )
+    return bool(label(dense)[1] == 1 and min(room) > 2 * model.step)
 
 
 def _swelling(ratio: float) -> float:

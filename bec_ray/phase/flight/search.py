@@ -195,8 +195,9 @@ def _suggested(
 
 
 def _currents(model: Model, vortices: Vortices) -> Iterator[Change]:
-    """One quantum more, and one less, around each hole."""
-    hidden = vortices[~model.in_gas(vortices.places)]
+    """One quantum more, and one less, around each hole, and all currents reversed."""
+    if len(hidden := vortices[~model.in_gas(vortices.places)]):
+        yield Change(hidden, Vortices(hidden.places, -hidden.charges))
     for hole, sign in product(model.holes, (1, -1)):
         against = np.flatnonzero((hidden.charges == -sign) & (model.hole_of(hidden.places) == hole))
         more = Change(_NONE, Vortices(np.array([hole]), np.array([sign])))

@@ -18,6 +18,7 @@ from bec_ray.phase.flow.frame import sample
 
 _OWN, _OTHER = 1, 2  # columns of `Clues.vortices`
 _NAT = 4.0  # of the fit's nats make one of true odds, roughly
+_LEAST_MISFIT = 0.3  # as low as it was ever calibrated for
 _SPOILT = 0.65  # the fidelity below which a field counts as wrong
 
 
@@ -133,9 +134,10 @@ class FlightCalibration(Calibration):
 def _misfit(found: Found) -> float:
     model = found.model
     residual = model.image - Problem(model, found.state).image(found.state, model.pixel_axes)
+    residual *= model.weights > 0
     power = (fft.rfft2(residual).conj() * fft.rfft2(model.weighed(residual))).real
     band = squared_wave_numbers(residual.shape, model.pixel) * model.release.time < np.pi
-    return float(power[band].mean() / (model.weights > 0).sum())
+    return max(float(power[band].mean() / (model.weights > 0).sum()), _LEAST_MISFIT)
 
 
 def _of_vortices(found: Found, maps: Maps, *of_shot: float) -> np.ndarray:

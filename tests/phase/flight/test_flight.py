@@ -14,10 +14,14 @@ from bec_ray import gpe
 from bec_ray.core.flows import WallFlow
 from bec_ray.imaging.forward import ForwardModel
 from bec_ray.phase.flight.maps import WEIGHTS, Vortices
+from bec_ray.phase.flight.method import FlightFit
 from bec_ray.phase.flight.model import Model, Problem, Release
+from bec_ray.phase.flight.search import search
 from bec_ray.phase.flight.trust import Clues, FlightCalibration
 from bec_ray.phase.flow.learning.prepare import load_config, prepare_task
 from bec_ray.phase.flow.weights import KIND
+from bec_ray.phase.observation import Observation
+from bec_ray.phase.settings import ReconstructionConfig
 from bec_ray.scenes.batch import Draw, values_at
 from bec_ray.scenes.cold_box import LAB, ColdBoxScene
 from bec_ray.scenes.flown import trapped_gases
@@ -29,6 +33,7 @@ CONFIG = Path(__file__).parents[3] / "jobs" / "configs" / "phase" / "flight.toml
 AXIS, PIXELS = 0.55 * (np.arange(80) - 39.5), 0.8 * (np.arange(50) - 24.5)
 PLANE = AXIS + 1j * AXIS[:, None]
 DISK = np.tanh((13 - abs(PLANE)).clip(0) / 0.8).astype(np.float32)
+RING = np.tanh(np.minimum(14 - abs(PLANE), abs(PLANE) - 5).clip(0) / 0.8).astype(np.float32)
 THREE = Vortices(np.array([4 + 1j, -5.2 + 3j, 1 - 6.3j]), np.array([1, -1, 1]))
 
 
@@ -114,11 +119,43 @@ def test_one_centred_vortex_has_no_sign_and_so_no_field():
 
 @pytest.mark.parametrize("quanta", [0, 2])
 def test_a_rings_current_is_counted_and_is_no_vortex(quanta):
-    ring = np.tanh(np.minimum(14 - abs(PLANE), abs(PLANE) - 5).clip(0) / 0.8).astype(np.float32)
     two = Vortices(np.array([9 + 1j, 5 + 8j]), np.array([1, -1]))
-    image, lab = shot_of(two + Vortices(np.zeros(quanta, complex), np.ones(quanta, int)), ring)
+    image, lab = shot_of(two + Vortices(np.zeros(quanta, complex), np.ones(quanta, int)), RING)
+    config = ReconstructionConfig(**lab)
+    maps, model, *_ = FlightFit(Observation(image, config.camera(), None, config.experiment)).start
+    found = search(model, maps)
+    assert found.currents == [quanta] and len(found.vortices) == 2
+
+
+def test_a_current_alone_has_no_sign_and_so_no_field():
+    image, lab = shot_of(Vortices(np.zeros(3, complex), -np.ones(3, int)), RING)
     result = bec_ray.reconstruct(image, **lab, method="flight")
-    assert result.details["currents"] == [quanta] and len(result.vortices) == 2
+    assert result.psi_trap is None and "currents" not in result.details
+
+
+def test_two_clouds_have_no_common_phase():
+    two = np.tanh((8 - abs(abs(PLANE.real) - 10.5 + 1j * PLANE.imag)).clip(0) / 0.8)
+    image, lab = shot_of(THREE[np.zeros(3, bool)], two.astype(np.float32))
+    assert bec_ray.reconstruct(image, **lab, method="flight").psi_trap is None
+
+
+def test_ignored_pixels_add_nothing_to_the_misfit():
+    image, lab = shot_of(THREE)
+    whole = bec_ray.reconstruct(image, **lab).details["misfit"]
+    holed = np.where(image > np.quantile(image, 0.9), np.nan, image)
+    result = bec_ray.reconstruct(holed, **lab, method="flight")
+    assert result.details["misfit"] == pytest.approx(whole, abs=0.2)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_lattice_gets_no_wrong_sign(sign):
+    steps = np.arange(-3, 4)
+    places = 4.2 * (steps + np.exp(1j * np.pi / 3) * steps[:, None]).ravel()
+    places = places[abs(places) < 9]
+    cloud = np.sqrt((1 - abs(PLANE / 13) ** 2).clip(0)).astype(np.float32)
+    image, lab = shot_of(Vortices(places, np.full(len(places), sign)), cloud)
+    charges = bec_ray.reconstruct(image, **lab).vortices["charge"].to_pylist()
+    assert len(charges) > 6 and -sign not in charges
 
 
 def test_the_probes_fringes_are_no_phonons():
