@@ -32,6 +32,7 @@ from bec_ray.imaging.lab import Lab
 MAX_VALUES = 16 * MAX_PIXELS  # in one array of one file
 AS_STORED, OPTICAL, COLUMN = "as stored, uncalibrated", "optical density, uncalibrated", "atoms/µm²"
 FIELD = "complex field"
+_LARGEST = 1e150
 Files = File | Sequence[File] | Mapping[str, File]
 
 
@@ -135,7 +136,8 @@ def read_mask(file: File) -> np.ndarray:
 def as_image(values: object, name: str = "image", *, or_field: bool = False) -> np.ndarray:
     """A 2D array as float64; or, if it may be a field and is complex, as complex128.
 
-    It is a copy. Axes of length 1 are dropped, and masked pixels become NaN.
+    It is a copy. Axes of length 1 are dropped, and masked pixels become NaN. So does a value whose
+    square nearly overflows: programs write the largest float for "no data", or in place of ∞.
     """
     try:
         array = np.asanyarray(values)
@@ -154,7 +156,11 @@ def as_image(values: object, name: str = "image", *, or_field: bool = False) -> 
     if array.size > MAX_PIXELS:
         raise LimitError(f"{name} is {describe(array.shape)}; the limit is 8192 × 8192. Crop it.")
     kind = complex if array.dtype.kind == "c" else float
-    return np.asarray(np.ma.filled(array.astype(kind, order="C"), np.nan))
+    image = np.asarray(np.ma.filled(array.astype(kind, order="C"), np.nan))
+    parts = image.view(float)
+    if max(np.fmax.reduce(parts, None), -np.fmin.reduce(parts, None)) > _LARGEST:
+        image[np.isfinite(image) & (abs(image) > _LARGEST)] = np.nan
+    return image
 
 
 def as_field(values: object, name: str = "psi") -> np.ndarray:

@@ -104,6 +104,17 @@ def test_bad_pixels_are_ignored_by_nan_or_by_weight(psi):
         assert result.verdict == "certified" and fidelity(result.psi, psi) > 0.9999
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_largest_floats_stand_for_no_data(psi):
+    image = abs(psi) ** 2
+    image[120:123, 120], image[3, 3] = np.finfo(float).min, np.finfo(float).max
+    result = wave(image)
+    assert result.verdict == "certified" and np.isnan(result.image).sum() == 4
+    for values in 1e308 * abs(psi / abs(psi).max()) ** 2, 1e200 * psi:
+        result = wave(values)
+        assert result.verdict == "undetermined" and result.png().startswith(b"\x89PNG")
+
+
 def test_whole_counts_and_a_rounded_pixel_size_do_no_harm(psi):
     counts = np.rint(abs(psi) ** 2 * 4e5 + 300).astype(np.uint16)
     result = bec_ray.reconstruct(counts, pixel_um=0.1, trap_hz=100, tof_ms=0)
