@@ -7,6 +7,7 @@ import pkgutil
 import sys
 from importlib import import_module
 from types import ModuleType
+from typing import Annotated
 
 import typer
 
@@ -25,7 +26,8 @@ def build_app(package: ModuleType = commands) -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.callback()(lambda: None)  # a group stays a group with only one command in it
+    # With a callback, a group stays a group with only one command in it.
+    app.callback()(_root if package is commands else lambda: None)
     for found in pkgutil.iter_modules(package.__path__):
         module = import_module(f"{package.__name__}.{found.name}")
         name = found.name.replace("_", "-")
@@ -34,6 +36,22 @@ def build_app(package: ModuleType = commands) -> typer.Typer:
         else:
             add_command(app, name, getattr(module, found.name))
     return app
+
+
+def _print_release(asked: bool) -> None:
+    if asked:
+        from bec_ray.core.formats import release
+
+        print(f"bec-ray {release()}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the release.", callback=_print_release)
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

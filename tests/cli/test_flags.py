@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,11 @@ def test_every_flag_and_http_keyword_of_the_first_release_remains(line):
     for word in words:
         command = command.commands[word]
     assert set(names) <= {flag for p in command.params for flag in p.opts + p.secondary_opts}
+
+
+def test_the_command_names_its_release(capsys):
+    APP(["--version"], standalone_mode=False)
+    assert capsys.readouterr().out == f"bec-ray {version('bec-ray')}\n"
 
 
 def test_help_begins_with_the_few_options_that_most_people_need(capsys):
