@@ -27,6 +27,7 @@ _SPANS = (5, 8, 12, 19, 30)  # μt/ħ of the flights that are tried
 _FITS_S, _CHANGES_S = 42.0, 52.0  # from the start, after which no more of each is begun
 _GASES, _FEWEST = 16, 2  # on which the changes are tried
 _ALIKE = 1.5
+_SURE = 3  # fewer shots of each flight do not show their scatter
 _USUAL_RADIUS = 40.0  # in healing lengths; a larger cloud gets fewer shots
 _FIGURES = "recall", "precision", "signed", "right_signs", "fidelity"
 
@@ -64,6 +65,9 @@ class FlightPlan:
             flight += f" These shots cannot tell {good[0]:g} to {good[-1]:g} ms apart."
         if not best.right > best.true / 4:
             flight = f"No flight gives the charges. The best is {self.best_ms:g} ms."
+        if (shots := min(map(len, self.flights.values()))) < _SURE:
+            few = f"{shots} shot{'s' * (shots > 1)}"
+            flight += f" That is a guess from {few} of each; --shots {2 * _SURE} is surer."
         ranked = sorted(self.changes, key=self.changes.__getitem__)
         change = f"What would help most is {ranked[0]}."
         if not self.changes[ranked[0]] < 0.9:

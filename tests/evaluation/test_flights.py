@@ -59,7 +59,8 @@ def test_the_plan_names_a_flight_and_the_change_that_a_dim_image_needs(
     (tmp_path / "plan.png").write_text("an earlier plan")
     build_app()(["plan", "--config", "lab.toml", "--shots", "1"], standalone_mode=False)
     printed = capsys.readouterr().out
-    assert re.search(r"\n +5 +1 .* yours\n", printed) and " ms. What would help most" in printed
+    assert re.search(r"\n +5 +1 .* yours\n", printed)
+    assert " ms. That is a guess from 1 shot of each; --shots 6 is surer. What would" in printed
     assert "most is more atoms imaged, 10% of them." in printed
     assert (tmp_path / "plan-2.png").read_bytes().startswith(b"\x89PNG")
 
