@@ -18,9 +18,8 @@ from bec_ray.core.vortices import (
 )
 from bec_ray.files.readers import as_field
 from bec_ray.phase.result import Reconstruction
-from bec_ray.scenes.scores import fidelity, match_vortices, overall_sign
+from bec_ray.scenes.scores import Axes, fidelity_across, match_vortices, overall_sign, ratio
 
-Axes = tuple[np.ndarray, np.ndarray]  # x, and y
 _SCORED, _RIM = 0.15, 0.03  # shares of the typical density, once it is smoothed
 _SMOOTHING = 0.1  # of the cloud's radius, where no oscillator length is known
 
@@ -83,21 +82,19 @@ def score(
     agreement = found["charge"].to_numpy()[matched] * true["charge"].to_numpy()[partners[matched]]
     agreement = agreement * (1 if result.absolute else overall_sign(agreement, np.ones(1)))
     hits, signed, counted = len(agreement), np.count_nonzero(agreement), len(found) - excused.sum()
-    known = psi is not None and np.isfinite(psi).any()
+    overlap = np.nan
+    if psi is not None and np.isfinite(psi).any():
+        overlap = fidelity_across(psi, own_axes, truth, axes, conjugate=not result.absolute)
     return Score(
-        recall=_share(hits, len(true)),
-        precision=_share(hits, counted),
-        charge_accuracy=_share((agreement > 0).sum(), signed),
-        charged=_share(signed, hits),
-        fidelity=_fidelity(psi, own_axes, truth, axes, result.absolute) if known else np.nan,
+        recall=ratio(hits, len(true)),
+        precision=ratio(hits, counted),
+        charge_accuracy=ratio((agreement > 0).sum(), signed),
+        charged=ratio(signed, hits),
+        fidelity=overlap,
         true=len(true),
         found=int(counted),
         matched=hits,
     )
-
-
-def _share(part: Any, whole: Any) -> float:
-    return float(part / whole) if whole else np.nan
 
 
 def _pixels(array: np.ndarray) -> Axes:
@@ -155,12 +152,3 @@ def _true_vortices(truth: np.ndarray, axes: Axes, pixel_x0: float) -> tuple[pa.T
         return vortex_table(z.real, z.imag, table["charge"].to_numpy())
 
     return in_pixels(scored), in_pixels(rim)
-
-
-def _fidelity(psi: np.ndarray, own: Axes, truth: np.ndarray, axes: Axes, absolute: bool) -> float:
-    """On the truth's grid, where the result's field is 0 beyond its own."""
-    across, down = (
-        np.sinc((new[:, None] - old) / (old[1] - old[0]))
-        for new, old in zip(axes, own, strict=True)
-    )
-    return fidelity(down @ np.nan_to_num(psi) @ across.T, truth, conjugate=not absolute)

@@ -15,10 +15,10 @@ from scipy.ndimage import distance_transform_edt
 
 from bec_ray.core.experiment import Experiment
 from bec_ray.core.vortices import vortex_table
-from bec_ray.phase.flow.frame import resampler, sample
+from bec_ray.phase.flow.frame import sample
 from bec_ray.phase.reconstruct import reconstruct
 from bec_ray.scenes.lab_shot import LabShot
-from bec_ray.scenes.scores import fidelity, match_vortices, overall_sign
+from bec_ray.scenes.scores import Axes, fidelity_across, match_vortices, overall_sign, ratio
 
 _MATCH, _CLEAR, _COUNTED = 2.5, 4.0, 1.6
 
@@ -49,23 +49,23 @@ class Tally:
 
     @property
     def recall(self) -> float:
-        return 1 - _ratio(self.missed, self.true)
+        return 1 - ratio(self.missed, self.true)
 
     @property
     def precision(self) -> float:
-        return 1 - _ratio(self.false, self.false + self.right + self.wrong + self.unsigned)
+        return 1 - ratio(self.false, self.false + self.right + self.wrong + self.unsigned)
 
     @property
     def signed(self) -> float:
-        return 1 - _ratio(self.unsigned, self.right + self.wrong + self.unsigned)
+        return 1 - ratio(self.unsigned, self.right + self.wrong + self.unsigned)
 
     @property
     def right_signs(self) -> float:
-        return _ratio(self.right, self.right + self.wrong)
+        return ratio(self.right, self.right + self.wrong)
 
     @property
     def fidelity(self) -> float:
-        return _ratio(self.overlap, self.shots)
+        return ratio(self.overlap, self.shots)
 
     @property
     def errors(self) -> int:
@@ -74,11 +74,7 @@ class Tally:
     @property
     def cost(self) -> float:
         """The errors in a shot, and half for each clear vortex without a sign, found or not."""
-        return _ratio(self.errors + (self.missed + self.withheld) / 2, self.shots)
-
-
-def _ratio(part: float, whole: float) -> float:
-    return part / whole if whole else math.nan
+        return ratio(self.errors + (self.missed + self.withheld) / 2, self.shots)
 
 
 def standard_error(tallies: Sequence[Tally], figure: str) -> float:
@@ -107,18 +103,14 @@ def reconstructed(shot: LabShot, **keywords: Any) -> Tally:
     psi, axes = result.psi_trap, result.trap_axes_um
     if not shot.span:
         rows, columns = (shot.pixel * np.arange(length) for length in shot.image.shape)
-        psi, axes = np.nan_to_num(result.psi), (columns, rows)
+        psi, axes = result.psi, (columns, rows)
     known = np.isfinite(x)
     overlap = 0.0 if psi is None or axes is None else field_fidelity(shot, psi, axes)
     return tally(shot, (x + 1j * y)[known], charges[known], overlap, relative=not result.absolute)
 
 
-def field_fidelity(shot: LabShot, psi: np.ndarray, axes: tuple[np.ndarray, np.ndarray]) -> float:
-    across, down = (
-        resampler((true - own[0]) / (own[1] - own[0]), len(own))
-        for true, own in zip(shot.axes, axes, strict=True)
-    )
-    return fidelity(down @ psi @ across.T, shot.psi, conjugate=not shot.span)
+def field_fidelity(shot: LabShot, psi: np.ndarray, axes: Axes) -> float:
+    return fidelity_across(psi, axes, shot.psi, shot.axes, conjugate=not shot.span)
 
 
 def partners(shot: LabShot, places: np.ndarray) -> np.ndarray:

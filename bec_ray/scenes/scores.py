@@ -7,6 +7,8 @@ import pyarrow as pa
 
 from bec_ray.core.vortices import places_of
 
+Axes = tuple[np.ndarray, np.ndarray]  # x, and y
+
 
 def fidelity(psi: np.ndarray, truth: np.ndarray, *, conjugate: bool = True) -> float:
     """|⟨ψ, ψ′⟩|² of the normalised fields, or of any better `conjugate`; 0 for no answer."""
@@ -15,6 +17,21 @@ def fidelity(psi: np.ndarray, truth: np.ndarray, *, conjugate: bool = True) -> f
         return 0.0
     overlaps = abs(np.vdot(truth, psi)), conjugate * abs(np.vdot(truth.conj(), psi))
     return float(max(overlaps) ** 2 / norms)
+
+
+def fidelity_across(
+    psi: np.ndarray, own: Axes, truth: np.ndarray, axes: Axes, *, conjugate: bool
+) -> float:
+    """Of a field on its `own` axes, brought to the truth's. It is 0 beyond its own, and at NaN."""
+    across, down = (
+        np.sinc((new[:, None] - old) / (old[1] - old[0]))
+        for new, old in zip(axes, own, strict=True)
+    )
+    return fidelity(down @ np.nan_to_num(psi) @ across.T, truth, conjugate=conjugate)
+
+
+def ratio(part: float, whole: float) -> float:
+    return float(part / whole) if whole else np.nan
 
 
 @dataclass(frozen=True)
@@ -31,15 +48,15 @@ class VortexCounts:
 
     @property
     def recall(self) -> float:
-        return self.matched / self.true if self.true else np.nan
+        return ratio(self.matched, self.true)
 
     @property
     def precision(self) -> float:
-        return self.matched / self.found if self.found else np.nan
+        return ratio(self.matched, self.found)
 
     @property
     def colouring(self) -> float:
-        return self.right_charges / self.matched if self.matched else np.nan
+        return ratio(self.right_charges, self.matched)
 
 
 def within_reach(found: pa.Table, truth: pa.Table, pixels: float = 1) -> np.ndarray:
