@@ -39,10 +39,10 @@ def adapt(folder, *more):
 def spoilt(tmp_path_factory):
     """A run at a ruinous rate, which was paused once."""
     folder = tmp_path_factory.mktemp("adapted") / "model"
-    adapt(folder, "--learning-rate=0.06", "--stop-at=1")
+    adapt(folder, "--learning-rate=0.15", "--stop-at=1")
     with pytest.raises(InputError, match="is not finished"):
         bec_ray.reconstruct(np.ones((32, 32)), pixel_um=0.6, tof_ms=0, model=folder)
-    adapt(folder, "--learning-rate=0.06")
+    adapt(folder, "--learning-rate=0.15")
     return folder
 
 
@@ -63,7 +63,7 @@ def test_a_worse_model_is_not_handed_over(spoilt, shot):
     assert len(shipped) and cores(shot, model=spoilt).vortices.equals(shipped)
     assert not cores(shot, model=spoilt / "candidate").vortices.equals(shipped)
     with pytest.raises(InputError, match=r"spread is 0\.12, not 0\.2"):
-        adapt(spoilt, "--learning-rate=0.06", "--spread=0.2")
+        adapt(spoilt, "--learning-rate=0.15", "--spread=0.2")
 
 
 def test_a_model_must_be_surely_better_and_not_by_withholding_signs():
@@ -88,6 +88,7 @@ def test_a_model_says_when_a_shot_is_of_another_experiment(spoilt, shot):
 
 def test_the_server_uses_an_adapted_model_and_hides_its_path(spoilt, shot):
     route = make_route("reconstruct", ServeConfig(model=str(spoilt / "candidate")))
+    route.warm()
     np.save(body := io.BytesIO(), shot.image)
     answer = route.answer(Question(body.getvalue(), {"pixel_um": 0.6, "psf_um": 0.5, "tof_ms": 0}))
     found = json.loads(answer.body)
@@ -98,7 +99,7 @@ def test_the_server_uses_an_adapted_model_and_hides_its_path(spoilt, shot):
 
 def test_the_flight_fit_takes_a_models_weights_and_calibration(tmp_path):
     task = Adaptation(FLOWN, tmp_path).task
-    batch = {name: torch.tensor(a[:6]) for name, a in task.unpack(task.part(0)).items()}
+    batch = {name: torch.tensor(a) for name, a in task.unpack(task.rows()[1]).items()}
     with torch.no_grad():  # the shipped network agrees with the labels' signs in every view
         true, reversed = (
             task.losses(task.build_model(), batch | {"charges": sign * batch["charges"]}, 0)["flow"]
