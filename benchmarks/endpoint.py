@@ -53,7 +53,7 @@ class Server(psutil.Popen):
     def total(self, measure: Callable[[psutil.Process], float]) -> float:
         total = 0.0
         for process in self.family():
-            with suppress(psutil.Error):
+            with suppress(psutil.Error, OSError):
                 total += measure(process)
         return total
 

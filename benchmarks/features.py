@@ -56,6 +56,7 @@ def thermal_cases(energy: float, e_cut: int, count: int) -> list[ThermalScene]:
 
 def features() -> Iterator[Feature]:
     yield from _images()
+    yield from _fields()
     yield from _fringes()
     yield from _phases()
     yield from _simulations()
@@ -88,6 +89,24 @@ def _images() -> Iterator[Feature]:
     for size, image in (f"a box after flight, {len(box)}²", box), ("the same in 1024²", framed):
         call = partial(bec_ray.reconstruct, image, **LAB)
         yield Feature("reconstruct", size, call, LAB, image, *cores)
+
+
+def _fields() -> Iterator[Feature]:
+    for side, count in (128, 10), (1024, 60):
+        random, axis = np.random.default_rng([SEED, side]), np.linspace(-1.2, 1.2, side)
+        z = axis + 1j * axis[:, None]
+        psi = np.sqrt(1 - np.tanh(20 * (abs(z) - 1))) + 0j
+        for core in 0.9 * np.sqrt(random.random(count)) * np.exp(2j * np.pi * random.random(count)):
+            psi = psi.conj() * (z - core) / np.hypot(abs(z - core), 5 / side)
+        keywords = {"pixel_um": 0.4, "tof_ms": 0}
+        call = partial(bec_ray.reconstruct, psi, **keywords)
+        peer = "the winding of each cell", partial(_windings, psi)
+        yield Feature("reconstruct", f"a complex field, {side}²", call, keywords, psi, *peer)
+
+
+def _windings(psi: np.ndarray) -> np.ndarray:
+    along, up = np.angle(psi[:, 1:] / psi[:, :-1]), np.angle(psi[1:] / psi[:-1])
+    return np.argwhere(abs(np.diff(up, axis=1) - np.diff(along, axis=0)) > np.pi)
 
 
 def _fringes() -> Iterator[Feature]:

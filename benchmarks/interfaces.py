@@ -2,13 +2,15 @@
 
     OMP_NUM_THREADS=1 python benchmarks/interfaces.py [start] [each] [run] [training] [folder]
 
-Times are by the clock, so it needs an idle machine. It reads /proc, so it needs Linux.
+`each` and `run` give CPU time, summed over processes. The others go by the clock, so they need an
+idle machine. It reads /proc, so it needs Linux.
 """
 
 import asyncio
 import json
 import multiprocessing
 import re
+import resource
 import shutil
 import statistics
 import subprocess
@@ -32,15 +34,32 @@ from bec_ray.core.machine import cpu_count, reuse_memory
 COMMAND = [sys.executable, "-m", "bec_ray"]
 FOLDER_IMAGES, DISTINCT_IMAGES = 1000, 100
 RUN_SHOTS = 10, 300
+Clock = Callable[[], float]
 
 
-def seconds(work: Callable[[], object], budget: float = 3.0) -> float:
+def ended_cpu() -> float:
+    """The CPU seconds of the processes that this one started, and that have ended."""
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def own_cpu() -> float:
+    return time.process_time() + ended_cpu()
+
+
+def cpu_of(process: psutil.Process) -> float:
+    """With its ended children's. Linux's clock of a process is finer than psutil's ticks."""
+    return time.clock_gettime(~process.pid << 3 | 2) + sum(process.cpu_times()[2:4])
+
+
+def seconds(
+    work: Callable[[], object], budget: float = 1.0, clock: Clock = time.perf_counter
+) -> float:
     """The median of up to 15 runs within `budget`. The first only warms up, unless it is long."""
     times: list[float] = []
     while not times or (sum(times) < budget and len(times) < 16) or times[0] == sum(times) < 8:
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times[1:] or times)
 
 
@@ -56,7 +75,7 @@ def added_mb(work: Callable[[], object]) -> float:
     return peak_mb("self") - before
 
 
-def command(*arguments: object, budget: float = 6.0) -> str:
+def command(*arguments: object, clock: Clock = time.perf_counter) -> str:
     """Its seconds, and the sum of its processes' peaks, which counts shared libraries in each."""
     peaks: dict[int, float] = {}
 
@@ -74,7 +93,7 @@ def command(*arguments: object, budget: float = 6.0) -> str:
                         process.wait(0.1 + (time.perf_counter() - started) / 50)
             assert process.returncode == 0, line
 
-    return f"{seconds(run, budget):.3g} ({sum(peaks.values()):.0f})"
+    return f"{seconds(run, 0, clock):.3g} ({sum(peaks.values()):.0f})"
 
 
 def start(_: Path) -> None:
@@ -97,7 +116,8 @@ def each(scratch: Path) -> None:
 
     rows, requests = [], []
     for feature in features():
-        own, peer = seconds(feature.python), seconds(feature.baseline_work) * feature.baseline_scale
+        own = seconds(feature.python, clock=own_cpu)
+        peer = seconds(feature.baseline_work, clock=own_cpu) * feature.baseline_scale
         flags = [
             f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}")
             for key, value in feature.keywords.items()
@@ -109,15 +129,17 @@ def each(scratch: Path) -> None:
         python = f"{own:.3g} (+{added_mb(feature.python):.0f})"
         beside = f"{feature.baseline}: {peer:.3g}", f"{peer / own:.2g}"
         name = f"`{feature.command}`, {feature.size}"
-        rows.append([name, python, command(feature.command, *flags), "", *beside])
+        rows.append([name, python, command(feature.command, *flags, clock=ended_cpu), "", *beside])
+        print(*rows[-1], file=sys.stderr)
         requests.append(body and (f"/{feature.command}?{urlencode(feature.keywords)}", body))
     with serving() as server, asyncio.Runner() as loop:
         for cells, request in zip(rows, requests, strict=True):
             if request:
                 client = loop.run(Client().connect(server))
-                cells[3] = f"{seconds(partial(post, *request)):.3g}"
+                served = partial(server.total, cpu_of)
+                cells[3] = f"{seconds(partial(post, *request), clock=served):.3g}"
         peak = server.total(lambda process: peak_mb(process.pid))
-    print("| Seconds (peak MB) | Python | Command | HTTP | Baseline | Baseline ÷ Python |")
+    print("| CPU seconds (peak MB) | Python | Command | HTTP | Baseline | Baseline ÷ Python |")
     print(*(f"| {' | '.join(cells)} |" for cells in rows), sep="\n")
     print(f"The server's processes peaked at {peak:.0f} MB in all.")
 
@@ -128,7 +150,7 @@ def run(scratch: Path) -> None:
     from features import thermal_cases
 
     images, pixel_x0 = [case.image for case in thermal_cases(21, 35, 10)], 24 / 256
-    print("| Seconds | Python | Command | HTTP |")
+    print("| CPU seconds | Python | Command | HTTP |")
     with serving("--replicas", str(cpu_count())) as server:
         url, ask = f"http://127.0.0.1:{server.port}/runs", build_opener(ProxyHandler({})).open
 
@@ -141,9 +163,9 @@ def run(scratch: Path) -> None:
             ask(f"{url}/{name}/report.html").read()
 
         def clock(work: Callable[..., object], *arguments: object, **keywords: object) -> float:
-            start = time.perf_counter()
+            start = own_cpu()
             work(*arguments, **keywords)
-            return time.perf_counter() - start
+            return own_cpu() - start
 
         for count in RUN_SHOTS:
             (shots := scratch / f"run-{count}" / "shots").mkdir(parents=True)
@@ -162,11 +184,13 @@ def run(scratch: Path) -> None:
                 clock(lambda own: bec_ray.report(own, processes=None).html(), own),
                 clock(by_command, "report", out, f"--out={out}-report"),
             ]
-            start = time.perf_counter()
+            start = server.total(cpu_of)
             archive = Path(shutil.make_archive(str(shots), "tar", shots)).read_bytes()
             over_http(name := json.load(ask(url, archive))["run"])
-            whole = [*np.add(fits, reports), time.perf_counter() - start]
-            reports.append(clock(over_http, name))
+            middle = server.total(cpu_of)
+            whole = [*np.add(fits, reports), middle - start]
+            over_http(name)
+            reports.append(server.total(cpu_of) - middle)
             for label, times in ("from the shots", whole), ("from their results", reports):
                 cells = " | ".join(f"{each:.3g}" for each in times)
                 print(f"| A report of {count}, {label} | {cells} |", flush=True)
@@ -177,8 +201,7 @@ def training(scratch: Path) -> None:
     train = "train", "vae", file, "--pixel-um=2", "--psf-um=3"
     for steps in 20, 1000:
         plain, on_ray = (
-            command(*train, f"--steps={steps}", flag, budget=0)
-            for flag in ("--no-ray", "--workers=1")
+            command(*train, f"--steps={steps}", flag) for flag in ("--no-ray", "--workers=1")
         )
         print(f"train vae, {steps} steps: {plain} in a plain loop, and {on_ray} on Ray Train")
 
@@ -205,7 +228,7 @@ def folder(scratch: Path) -> None:
             bare = seconds(lambda work=work: list(work(2 * images)), 0)
             bare *= FOLDER_IMAGES / (2 * DISTINCT_IMAGES)
         flag = "--pictures" if pictures else "--no-pictures"
-        whole = command("reconstruct", shots, f"--pixel-x0={24 / 256}", flag, budget=0)
+        whole = command("reconstruct", shots, f"--pixel-x0={24 / 256}", flag)
         share = bare / float(whole.split()[0])
         print(f"{FOLDER_IMAGES} images, {flag}: {whole}; the kernels take {bare:.1f}: {share:.0%}")
 
