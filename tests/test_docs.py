@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 import typer.main
 from astropy.io import fits
@@ -23,6 +24,7 @@ from bec_ray.imaging.camera import Camera
 from bec_ray.phase.networks.config import NetworksConfig
 from bec_ray.phase.networks.model import SHIPPED
 from bec_ray.scenes.cold import ColdScene
+from bec_ray.scenes.cold_box import ColdBoxScene
 from bec_ray.scenes.cold_states import rotating_state
 from bec_ray.sine_gordon.dataset import KIND
 from bec_ray.sine_gordon.scan import Scan
@@ -107,13 +109,17 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch, thermal_modes):
 def test_the_commands_that_need_no_ray_run(name, tmp_path, monkeypatch, thermal_modes):
     monkeypatch.chdir(tmp_path)
     page = next(page for page in PAGES if page.name == name)
-    cheap = [c for c in commands(page) if c[0] in ("reconstruct", "fringes", "encode", "infer")]
+    quick = "reconstruct", "report", "fringes", "encode", "infer"
+    cheap = [c for c in commands(page) if c[0] in quick]
     assert cheap
     for arguments in cheap:
         command, source = arguments[0], Path(arguments[1])
         if source.suffix == ".npy":
             np.save(source, abs(pgpe.render(thermal_modes[0])) ** 2)
             shutil.copy(SHIPPED, SHIPPED.name)
+        elif "--axial-hz" in arguments:
+            source.mkdir()
+            tifffile.imwrite(source / "shot_3_hold_20ms.tif", ColdBoxScene.draw(0).image)
         elif command == "reconstruct":
             write_shot(thermal_modes[0])
         elif command == "fringes":
