@@ -19,8 +19,10 @@ from bec_ray.phase.settings import ReconstructionConfig
 from bec_ray.phase.wave.fit import WaveFit
 from bec_ray.phase.wave.odds import GeneralCalibration, find_zeros
 
-KINDS = "elliptical", "quartic", "soft", "bath", "box", "light", "pupil", "flown"
-NOISE = 1, 2.5, 0.5, 1.7  # times each row's own, so that some fits fail
+KINDS = ("flown", "wrong-atoms", "pupil", "wide-pupil", "light", "elliptical", "quartic", "soft")
+KINDS += ("bath", "box", "layered", "wrong-trap", "wrong-blur")
+NOISE = 1, 2, 0.5, 1.4  # times each row's own, so that some fits fail
+MOST = 250  # zeros from one image, whose errors go together
 
 
 def outcomes(row: Row, number: int, fields: Path) -> tuple[np.ndarray, ...]:
@@ -28,6 +30,8 @@ def outcomes(row: Row, number: int, fields: Path) -> tuple[np.ndarray, ...]:
     gas, config = shot(row, "training", number, fields), ReconstructionConfig(**row.keywords)
     seen = Observation(gas["image"], config.camera(), None, config.experiment)
     fit = WaveFit(seen, guided=number % 3 < 2).general.fit
+    if GeneralCalibration.shipped().refuses(fit):
+        raise UnexplainedError(f"χ² {fit.misfit:.2f} is refused")
     zeros = find_zeros(fit)
     places = fit.posterior.picture.pixels(zeros.places, seen.image.shape)
     hits = partners(places, gas["psi"], gas["radius"] > 0)[0] * zeros.charges
@@ -35,13 +39,15 @@ def outcomes(row: Row, number: int, fields: Path) -> tuple[np.ndarray, ...]:
         f"agreement {fit.agreement:.2f}, χ² {fit.misfit:.2f}, real {np.mean(hits != 0):.2f}", end=""
     )
     print(f", right {(1 + abs(hits.sum()) / abs(hits).sum()) / 2:.2f}", flush=True)
-    return zeros.real, hits != 0, zeros.right[hits != 0], hits[hits != 0] * hits.sum() > 0
+    some = np.arange(0, len(hits), 1 + len(hits) // MOST)
+    real = some[hits[some] != 0]
+    return zeros.real[some], hits[some] != 0, zeros.right[real], hits[real] * hits.sum() > 0
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fields", type=Path, default=Path("data/thermal"))
-    parser.add_argument("--images", type=int, default=4, help="of each kind")
+    parser.add_argument("--images", type=int, default=3, help="of each kind")
     options, rows = parser.parse_args(), []
     threadpool_limits(1)
     for number in range(options.images):

@@ -22,7 +22,7 @@ from tables import print_calibration
 
 import bec_ray
 
-SEEDS = {"training": 1, "validation": 2, "test": 3}
+SEEDS = {"training": 1, "validation": 2, "test": 4}
 X0_UM, TRAP_HZ, TOF_MS, AXIAL_HZ = 1.0784, 100.0, 10.0, 2000.0
 ATOMS = 8876  # of rubidium, which give the gas its coupling at this ω_z
 GROWTH = float(np.hypot(1, TIME := 2e-3 * np.pi * TRAP_HZ * TOF_MS))
@@ -31,9 +31,17 @@ _BOX_RADIUS, _BATH = 5.5, 0.016
 
 @dataclass(frozen=True)
 class Row:
+    """The keyword `misstated` is given `times` its true value.
+
+    A share `behind` of the atoms is in a second layer, with another field, as in a thick cloud.
+    """
+
     gas: str
     camera: Camera
     energy: int = 23
+    misstated: str = ""
+    times: float = 1
+    behind: float = 0
 
     @property
     def pixel(self) -> float:
@@ -42,6 +50,13 @@ class Row:
 
     @property
     def keywords(self) -> dict[str, Any]:
+        lab = self._lab
+        if (key := self.misstated) in lab:
+            lab[key] = type(lab[key])(lab[key] * self.times)
+        return lab
+
+    @property
+    def _lab(self) -> dict[str, Any]:
         blur, lab = self.camera.blur, {"trap_hz": TRAP_HZ, "binned": False}
         if self.gas == "flown":
             lab |= {"pixel_um": 0.64, "psf_um": blur * GROWTH * X0_UM, "tof_ms": TOF_MS}
@@ -70,6 +85,12 @@ ROWS = {
     "flown-15": Row("flown", _FLOWN, 15),
     "flown-32": Row("flown", _FLOWN, 32),
     "flown-counted": Row("flown", Camera(0.02, 0.3 / GROWTH, atoms=150_000)),
+    "wide-pupil": Row("soft", Camera(0.01, 0.08, 1.5, pupil=True)),
+    "layered": Row("round", Camera(0.02), behind=0.08),
+    "wrong-trap": Row("soft", Camera(0.02), 23, "pixel_x0", 1.25),
+    "wrong-blur": Row("elliptical", Camera(0.01, 0.1, 1.5), 23, "psf_x0", 0.5),
+    "wrong-atoms": Row("flown", _FLOWN, 23, "atoms", 1.5),
+    "wrong-flight": Row("flown", _FLOWN, 23, "tof_ms", 0.9),
     "clean-elliptical": Row("elliptical", Camera()),
     "clean-soft": Row("soft", Camera()),
 } | {f"{noise}%": Row("round", Camera(noise / 100)) for noise in (3, 6, 10)}
@@ -136,6 +157,7 @@ def shot(row: Row, split: str, number: int, folder: Path) -> dict[str, np.ndarra
         np.savez(path, **draw_gas(row, np.random.default_rng(seed)))
     gas = dict(np.load(path))
     density, random = abs(gas["psi"].astype(complex)) ** 2, np.random.default_rng([*seed, 1])
+    density += row.behind * (np.rot90(density) - density)
     rho_0 = density[gas["radius"] < 2].mean()
     return gas | {"image": row.camera(density, rho_0, random, row.pixel)}
 
@@ -171,16 +193,20 @@ def partners(found: np.ndarray, psi: np.ndarray, inside: np.ndarray) -> tuple[np
     return partner, counted[0], counted[1].sum()
 
 
-def fidelity(result: bec_ray.Reconstruction, gas: dict[str, np.ndarray], row: Row) -> float:
-    """After a flight, that of the field at release, at its best shift but with no conjugate."""
+def fidelity(result: bec_ray.Reconstruction, gas: dict[str, np.ndarray], row: Row) -> np.ndarray:
+    """Twice. After a flight it is that at release: on the result's axes, and at the best shift."""
     psi, truth = result.psi, gas["psi"]
-    overlap = max(abs(np.vdot(truth, psi)), abs(np.vdot(truth.conj(), psi)))
+    overlaps = [max(abs(np.vdot(truth, psi)), abs(np.vdot(truth.conj(), psi)))] * 2
     if row.gas == "flown":
-        if (psi := result.psi_trap) is None or psi.shape != truth.shape:
-            return 0.0
-        truth = gas["trapped"]
-        overlap = abs(np.fft.ifft2(np.fft.fft2(psi) * np.fft.fft2(truth).conj())).max()
-    return float(np.nan_to_num((overlap / np.linalg.norm(psi) / np.linalg.norm(truth)) ** 2))
+        if (psi := result.psi_trap) is None or result.trap_axes_um is None:
+            return np.zeros(2)
+        truth, step = gas["trapped"], row.pixel * X0_UM
+        own = (SIDE - 1) / 2 * 0.64 + (np.arange(SIDE) - (SIDE - 1) / 2) * step
+        across, down = (np.sinc((own[:, None] - x) / (x[1] - x[0])) for x in result.trap_axes_um)
+        psi = down @ psi @ across.T
+        shifted = abs(np.fft.ifft2(np.fft.fft2(psi) * np.fft.fft2(truth).conj()))
+        overlaps = [shifted[0, 0], shifted.max()]
+    return np.nan_to_num((np.array(overlaps) / np.linalg.norm(psi) / np.linalg.norm(truth)) ** 2)
 
 
 def judge(result: bec_ray.Reconstruction, gas: dict[str, np.ndarray], row: Row) -> dict[str, Any]:
@@ -202,22 +228,22 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
     parser.add_argument("--method", default="auto")
     options, every = parser.parse_args(), []
-    print("Row | Fidelity | Recall | Precision | Right | Signed | Undetermined | Seconds")
+    print("Row | Fidelity | Shifted | Recall | Precision | Right | Signed | Undetermined | Seconds")
     for name in options.rows:
         row, scores, tables = ROWS[name], [], []
         for number in range(options.images):
             gas, start = shot(row, options.split, number, options.fields), time.process_time()
             result = bec_ray.reconstruct(gas["image"], **row.keywords, method=options.method)
             seconds, refused = time.process_time() - start, result.verdict == "undetermined"
-            scores.append((fidelity(result, gas, row), seconds, refused))
+            scores.append((*fidelity(result, gas, row), seconds, refused))
             tables.append(judge(result, gas, row))
         every.append(table := _pooled(tables))
-        (median, seconds, _), hit = np.median(scores, axis=0), table["hit"]
+        (*medians, seconds, _), hit = np.median(scores, axis=0), table["hit"]
         matched, found = table["matched"].sum(), max(len(hit), 1)
         shares = matched / table["true"].sum(), matched / found
         shares += (hit > 0).sum() / max((hit != 0).sum(), 1), (table["charge"] != 0).sum() / found
-        cells = [f"{share:.3f}" for share in (median, *shares)]
-        print(name, *cells, sum(s[2] for s in scores), f"{seconds:.2f}", sep=" | ", flush=True)
+        cells = [f"{share:.3f}" for share in (*medians, *shares)]
+        print(name, *cells, sum(s[-1] for s in scores), f"{seconds:.2f}", sep=" | ", flush=True)
     table = _pooled(every)
     given = table["hit"] != 0
     print("Charges:")

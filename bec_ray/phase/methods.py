@@ -61,7 +61,6 @@ class Method(ABC):
 
     name: ClassVar[str]
     needs_trap: ClassVar[bool] = True
-    understudy: ClassVar[str] = ""  # the method that "auto" tries where this one has no answer
 
     @property
     def objection(self) -> str:
@@ -127,15 +126,10 @@ def _by_evidence(method: Callable[[str], Method]) -> Reconstruction:
         if not (chosen := method(name)).objection and chosen.shows(evidence):
             break
     result = chosen.result
-    if result.verdict == "undetermined" and seen.experiment.trapped:
-        if (
-            chosen.understudy
-            and (other := method(chosen.understudy).result).verdict != result.verdict
-        ):
-            return other
-        if not (chosen.shows(evidence) or chosen.objection):
-            reasons = (f"{gas}: {method(name).result.reason}" for name, gas in _GASES.items())
-            return replace(result, method="auto", reason=" ".join(reasons))
+    unknown = result.verdict == "undetermined" and seen.experiment.trapped
+    if unknown and not (chosen.objection or chosen.shows(evidence)):
+        reasons = (f"{gas}: {method(name).result.reason}" for name, gas in _GASES.items())
+        return replace(result, method="auto", reason=" ".join(reasons))
     for passed in map(method, _AUTO[: _AUTO.index(name)]):
         reason = f"{result.reason} {passed.regret}".strip()
         result = replace(result, reason=reason, details=result.details | passed.findings)

@@ -13,9 +13,10 @@ from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe.basis import hermite_functions, pixel_axes
 from bec_ray.pgpe.config import lab_coupling
 from bec_ray.phase.observation import Observation
-from bec_ray.phase.wave.general import kinship
+from bec_ray.phase.wave.general import GeneralFit, kinship
 from bec_ray.phase.wave.mosaic import Mosaic
 from bec_ray.phase.wave.picture import Picture, turn
+from bec_ray.phase.wave.spectrum import survey_modes
 from bec_ray.scenes.cold import ColdScene
 from bec_ray.scenes.cold_states import moving_state
 from bec_ray.scenes.scores import count_vortices, fidelity
@@ -86,7 +87,7 @@ def test_the_optical_density_behind_a_lens_is_fitted(thermal_modes):
     assert result.details["total"] == pytest.approx(7 * depth, rel=0.03)
 
 
-def test_a_flight_gives_the_true_sign_and_the_field_at_release(thermal_modes):
+def test_a_flight_gives_the_true_sign_and_the_field_at_release(thermal_modes, monkeypatch):
     time, x0_um = 2 * np.pi, oscillator_length_um(100)
     psi, growth = pgpe.render(thermal_modes[3], (160, 160), PIXEL), np.hypot(1, time)
     lab = {"pixel_um": PIXEL * growth * x0_um, "tof_ms": 10, "trap_hz": 100, "binned": False}
@@ -100,8 +101,29 @@ def test_a_flight_gives_the_true_sign_and_the_field_at_release(thermal_modes):
         shifted = np.fft.ifft2(np.fft.fft2(result.psi_trap) * np.fft.fft2(truth).conj())
         assert abs(shifted).max() > 0.7 * np.linalg.norm(truth) * np.linalg.norm(result.psi_trap)
         assert np.diff(result.trap_axes_um[0]) == pytest.approx(PIXEL * x0_um)
+    monkeypatch.setattr(GeneralFit, "settled", False)
+    unsettled = bec_ray.reconstruct(image, **lab, axial_hz=2000, atoms=atoms)
+    assert unsettled.absolute and unsettled.psi_trap is None and "not known" in unsettled.reason
     unweighed = bec_ray.reconstruct(image, **lab)
     assert unweighed.psi_trap is None and not unweighed.absolute and "`atoms`" in unweighed.reason
+
+
+def test_two_layers_of_gas_get_no_vortices(thermal_modes):
+    layers = abs(pgpe.render(thermal_modes[[0, 3]], SHAPE, PIXEL)) ** 2
+    result = bec_ray.reconstruct(noisy(layers[0] + 2 * layers[1][::-1], 0.01), pixel_x0=PIXEL)
+    assert (result.verdict, len(result.vortices)) == ("undetermined", 0)
+
+
+def test_a_gas_on_a_grid_that_fills_the_frame_gets_plane_waves():
+    torch.manual_seed(0)
+    grid = gpe.grid(64, 0.375)
+    bath = {"coupling": 980.0, "mu": 17.0, "damping": 0.1, "temperature": 0.016}
+    coarse = gpe.evolve(gpe.Field(0 * grid.psi, grid.step), gpe.harmonic(grid), 8.0, **bath).psi
+    psi = np.fft.ifft2(np.fft.ifftshift(np.pad(np.fft.fftshift(np.fft.fft2(coarse.numpy())), 96)))
+    # An oval outline turns the oscillator's frame, whose empty margin flatters it.
+    oval = np.exp(-(((np.indices(psi.shape) - 128).sum(axis=0) / 400) ** 2))
+    seen = Observation(noisy(abs(psi) ** 2 * oval, 0.02), Camera(24 / 256))
+    assert survey_modes(Picture.of(seen, seen.scaled[0]), harmonic=True)[1].kind == "square"
 
 
 def test_a_mosaic_removes_walls_that_lie_at_different_places(thermal_modes):

@@ -32,19 +32,30 @@ class Answer:
         posterior = Posterior(*survey_modes(picture, experiment.has_scale))
         trapped = posterior.modes.kind == "oscillator"
         guide = _guide if guided and trapped and not posterior.hides else None
-        fit = fit_general(posterior, np.random.default_rng(seed), guide)
+        return cls.released(seen, fit_general(posterior, np.random.default_rng(seed), guide))
+
+    @classmethod
+    def released(cls, seen: Observation, fit: GeneralFit) -> Self:
+        """With the field at release, if the experiment says how the gas flew."""
+        experiment, posterior = seen.experiment, fit.posterior
         tof_ms, axial_hz, atoms = (
             experiment.flight.tof_ms,
             experiment.trap.axial_hz,
             experiment.gas.atoms,
         )
-        if not (trapped and tof_ms and axial_hz and atoms):
+        if not (posterior.modes.kind == "oscillator" and tof_ms and axial_hz and atoms):
             return cls(seen, fit)
         axial = 2e-3 * np.pi * axial_hz * tof_ms / _time(seen)
         flight = Flight(posterior, _time(seen), axial, atoms * experiment.coupling)
         release, margin = flight.solve(fit.best.field)
         best = posterior.polish(posterior.project(release.flown), 0)
         return cls(seen, replace(fit, best=best), release, margin)
+
+    @property
+    def _centre(self) -> np.ndarray:
+        """The trap's (y, x) in the picture's frame."""
+        shift = self.release.shift if self.release else 0
+        return np.array([axis.centre for axis in self.fit.posterior.axes]) + shift
 
     def describe(self, blank: Reconstruction) -> Reconstruction:
         fit, limits, (_, offset, unit) = self.fit, GeneralCalibration.shipped(), self.seen.scaled
@@ -53,10 +64,11 @@ class Answer:
         zeros = find_zeros(fit)
         vortices = limits.table(zeros, picture.pixels(zeros.places, shape))
         signed = np.count_nonzero(vortices["charge"].to_numpy())
-        if signed <= limits.least_signed * len(vortices) or fit.misfit > limits.worst_misfit:
+        if signed <= limits.least_signed * len(vortices) or limits.refuses(fit):
             raise UnexplainedError(
                 f"No field explained the image: {agree}, and the best leaves χ² = {fit.misfit:.1f} "
-                "per point. The image is too noisy or blurred, or the blur is wrong."
+                "per point. The image is too noisy or blurred, the blur is wrong, or the gas is "
+                "not flat."
             )
         amplitudes = fit.best.modes * np.sqrt(unit * picture.usual)
 
@@ -68,7 +80,7 @@ class Answer:
         psi, d_dx, d_dy = rendered(False, False), rendered(False, True), rendered(True, False)
         cos, sin = np.cos(picture.angle), np.sin(picture.angle)
         slopes = np.array([cos * d_dx - sin * d_dy, sin * d_dx + cos * d_dy])
-        y, x = (axis.centre for axis in posterior.axes)
+        y, x = self._centre
         centre = picture.pixels(complex(x, y), shape)
         details = {
             "modes": posterior.modes.kind,
@@ -83,7 +95,7 @@ class Answer:
         noise = f"its noise of {picture.noise:.1%}"
         reason = f"A thermal field explains the image within {noise}, and {agree}."
         if not fit.settled:
-            reason = f"The field may be wrong in parts: {agree}. Go by each vortex's confidence."
+            reason = f"Whole regions may have their charges reversed: {agree}."
         result = replace(
             blank,
             psi=psi,
@@ -112,21 +124,27 @@ class Answer:
         centre, pixel_um = result.centre or (0, 0), seen.experiment.optics.pixel_um or np.nan
         offsets = [np.arange(n) - at for n, at in zip(shape[::-1], centre, strict=True)]
         places = np.array(np.meshgrid(*offsets)) * picture.pixel
+        result = replace(
+            result,
+            psi=result.psi * np.exp(0.5j * time * (places**2).sum(axis=0)),
+            phase_gradient=result.phase_gradient + time / growth * places,
+            absolute=True,
+            reason=f"{result.reason} The flight gives the overall sign.",
+            details=result.details | {"margin": self.margin},
+        )
+        if not self.fit.settled:  # evolving back would spread a wall's error over the cloud
+            return replace(result, reason=f"{result.reason} The field at release is not known.")
         down, across = (
-            hermite_functions(len(release.modes), x - axis.centre) * axis.step**0.5
-            for x, axis in zip(picture.axes, posterior.axes, strict=True)
+            hermite_functions(len(release.modes), x - at) * axis.step**0.5
+            for x, at, axis in zip(picture.axes, self._centre, posterior.axes, strict=True)
         )
         trapped = picture.upright(down.T @ release.modes @ across, shape)
         x_um, y_um = ((at + x / growth) * pixel_um for at, x in zip(centre, offsets, strict=True))
         return replace(
             result,
-            psi=result.psi * np.exp(0.5j * time * (places**2).sum(axis=0)),
-            phase_gradient=result.phase_gradient + time / growth * places,
-            absolute=True,
             psi_trap=trapped * growth * np.sqrt(seen.scaled[2] * picture.usual),
             trap_axes_um=(x_um, y_um),
-            reason=f"{result.reason} The flight gives the sign, and a rough field at release.",
-            details=result.details | {"margin": self.margin},
+            reason=f"{result.reason} The field at release is rough, and may be shifted.",
         )
 
 

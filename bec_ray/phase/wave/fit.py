@@ -94,7 +94,7 @@ class WaveFit(Method):
     needs neither.
     """
 
-    name, needs_trap, understudy = "wave", False, "networks"
+    name, needs_trap = "wave", False
 
     @property
     def objection(self) -> str:

@@ -39,8 +39,8 @@ class GeneralCalibration(Calibration):
 
     Attributes:
         real, right: the weights of logistic regressions on the evidence of `Zeros`.
-        least_signed, worst_misfit: the share of vortices with a charge, and χ² per node, of a
-            field that is given.
+        least_signed: the share of vortices with a charge, in a field that is given.
+        worst_misfit, worst_unsettled_misfit: its χ² per node, if the teams agree and if not.
         least_margin: in nats, of a field at release over that of the conjugate.
         measured: the number of images behind the weights, and their kinds.
     """
@@ -49,10 +49,14 @@ class GeneralCalibration(Calibration):
     right: list[float]
     least_signed: float
     worst_misfit: float
+    worst_unsettled_misfit: float
     least_margin: float
     measured: dict[str, Any]
 
     kind, path = "general wave calibration", Path(__file__).with_name("general.json")
+
+    def refuses(self, fit: GeneralFit) -> bool:
+        return fit.misfit > (self.worst_misfit if fit.settled else self.worst_unsettled_misfit)
 
     def table(self, zeros: Zeros, places: np.ndarray) -> pa.Table:
         """With the zeros at these `places`."""

@@ -135,11 +135,18 @@ class Powers:
 
 def survey_modes(picture: Picture, harmonic: bool) -> tuple[Powers, Modes]:
     """The likeliest modes. Lengths are the oscillator's, if the trap is `harmonic`."""
-    powers = min((Powers(picture, Modes(kind)) for kind in ("disc", "square")), key=_cost)
-    blurred = not picture.sharp  # which would pass for a disc's cutoff
-    if harmonic and ((trapped := _oscillator(picture))[1] < powers.cost or blurred):
-        powers, picture = trapped[0], trapped[0].picture
-    if blurred:
+    waves = min((Powers(picture, Modes(kind)) for kind in ("disc", "square")), key=_cost)
+    # A blur would pass for a disc's cutoff.
+    if harmonic and ((trapped := _oscillator(picture))[1] < waves.cost or not picture.sharp):
+        powers, modes = _surveyed(trapped[0])
+        if max(modes.tops) < _HIGHEST or modes.width < max(_EDGES)[0]:  # else no cutoff was found
+            return powers, modes
+    return _surveyed(waves)
+
+
+def _surveyed(powers: Powers) -> tuple[Powers, Modes]:
+    """With the likeliest optical density, and the spectrum."""
+    if not (picture := powers.picture).sharp:
         bent = (
             Powers(picture.linearised(depth / picture.usual), powers.modes) for depth in _DEPTHS
         )
