@@ -1,5 +1,7 @@
 """The wave fit without a round trap, a sharp cutoff or a linear lens."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -12,7 +14,9 @@ from bec_ray.core.vortices import find_vortices, phase_gradient
 from bec_ray.imaging.camera import Camera
 from bec_ray.pgpe.basis import hermite_functions, pixel_axes
 from bec_ray.pgpe.config import lab_coupling
-from bec_ray.phase.observation import Observation
+from bec_ray.phase.observation import Observation, UnexplainedError
+from bec_ray.phase.result import Reconstruction
+from bec_ray.phase.wave.fit import WaveFit
 from bec_ray.phase.wave.general import GeneralFit, kinship
 from bec_ray.phase.wave.mosaic import Mosaic
 from bec_ray.phase.wave.picture import Picture, turn
@@ -112,6 +116,14 @@ def test_two_layers_of_gas_get_no_vortices(thermal_modes):
     layers = abs(pgpe.render(thermal_modes[[0, 3]], SHAPE, PIXEL)) ** 2
     result = bec_ray.reconstruct(noisy(layers[0] + 2 * layers[1][::-1], 0.01), pixel_x0=PIXEL)
     assert (result.verdict, len(result.vortices)) == ("undetermined", 0)
+
+
+def test_no_charge_is_guessed_behind_a_lens_that_hides_the_ripples(thermal_modes):
+    density = gaussian_filter(abs(pgpe.render(thermal_modes[3], SHAPE, PIXEL)) ** 2, 0.24 / PIXEL)
+    answer = WaveFit(Observation(noisy(density, 0.005), Camera(PIXEL, 0.24))).general
+    unsettled = replace(answer, fit=replace(answer.fit, agreement=0.8))
+    with pytest.raises(UnexplainedError, match="finest ripples"):
+        unsettled.describe(Reconstruction.undetermined(density, "", "wave", PIXEL))
 
 
 def test_a_gas_on_a_grid_that_fills_the_frame_gets_plane_waves():

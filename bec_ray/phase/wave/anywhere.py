@@ -61,6 +61,11 @@ class Answer:
         fit, limits, (_, offset, unit) = self.fit, GeneralCalibration.shipped(), self.seen.scaled
         posterior, picture, shape = fit.posterior, fit.posterior.picture, blank.image.shape
         agree = f"independent searches agree on {fit.agreement:.0%} of the cloud"
+        if posterior.hides and not fit.settled:  # a wall then costs little, and goes unnoticed
+            raise UnexplainedError(
+                f"The lens cuts off the cloud's finest ripples, and {agree}. Use a finer lens, or "
+                "let the cloud expand."
+            )
         zeros = find_zeros(fit)
         vortices = limits.table(zeros, picture.pixels(zeros.places, shape))
         signed = np.count_nonzero(vortices["charge"].to_numpy())
