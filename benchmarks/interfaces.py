@@ -2,6 +2,8 @@
 
     OMP_NUM_THREADS=1 python benchmarks/interfaces.py [start] [each] [run] [training] [folder]
 
+Any other argument is a pattern for the rows of `each`, such as "lattice|infer".
+
 `each` and `run` give CPU time, summed over processes. The others go by the clock, so they need an
 idle machine. It reads /proc, so it needs Linux.
 """
@@ -93,7 +95,9 @@ def command(*arguments: object, clock: Clock = time.perf_counter) -> str:
                         process.wait(0.1 + (time.perf_counter() - started) / 50)
             assert process.returncode == 0, line
 
-    return f"{seconds(run, 0, clock):.3g} ({sum(peaks.values()):.0f})"
+    before = clock()
+    run()
+    return f"{clock() - before:.3g} ({sum(peaks.values()):.0f})"
 
 
 def start(_: Path) -> None:
@@ -107,7 +111,7 @@ def start(_: Path) -> None:
     print(f"bec-ray --help: {python(*COMMAND[1:], '--help'):.3f} s")
 
 
-def each(scratch: Path) -> None:
+def each(scratch: Path, pattern: str = "") -> None:
     from endpoint import Client, npy, serving
     from features import features
 
@@ -116,6 +120,8 @@ def each(scratch: Path) -> None:
 
     rows, requests = [], []
     for feature in features():
+        if not re.search(pattern, name := f"`{feature.command}`, {feature.size}"):
+            continue
         own = seconds(feature.python, clock=own_cpu)
         peer = seconds(feature.baseline_work, clock=own_cpu) * feature.baseline_scale
         flags = [
@@ -128,7 +134,6 @@ def each(scratch: Path) -> None:
             file.write_bytes(body)
         python = f"{own:.3g} (+{added_mb(feature.python):.0f})"
         beside = f"{feature.baseline}: {peer:.3g}", f"{peer / own:.2g}"
-        name = f"`{feature.command}`, {feature.size}"
         rows.append([name, python, command(feature.command, *flags, clock=ended_cpu), "", *beside])
         print(*rows[-1], file=sys.stderr)
         requests.append(body and (f"/{feature.command}?{urlencode(feature.keywords)}", body))
@@ -235,6 +240,8 @@ def folder(scratch: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as place:
-        for benchmark in (start, each, run, training, folder):
-            if benchmark.__name__ in (sys.argv[1:] or [benchmark.__name__]):
-                benchmark(Path(place))
+        parts = {part.__name__: part for part in (start, each, run, training, folder)}
+        parts["each"] = partial(each, pattern="|".join(set(sys.argv[1:]) - parts.keys()))
+        for name, part in parts.items():
+            if name in (sys.argv[1:] or parts):
+                part(Path(place))
