@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from bec_ray.core.estimates import Estimate
-from bec_ray.inference.encode import Encoding
 from bec_ray.inference.fit import DRAWS
 from bec_ray.inference.infer import LEVEL, Inference
-from bec_ray.inference.scan import ScanResult
 from bec_ray.plots.parts import COHERENCE, CORRELATION, LATENT, PHASE, draw_band, titled_figure
 from bec_ray.plots.style import BLUE, GREY, ORANGE, VERMILION, Figure
 from bec_ray.sine_gordon import statistics
+
+if TYPE_CHECKING:  # they load torch, which would double the time of `infer`
+    from bec_ray.inference.encode import Encoding
+    from bec_ray.inference.scan import ScanResult
 
 _MOST_POINTS, _MOST_NAMES = 20_000, 12
 _VERDICTS = {"thermal": (BLUE, "o"), "not thermal": (VERMILION, "X"), "undetermined": (GREY, "s")}

@@ -27,6 +27,13 @@ def test_importing_the_package_and_its_command_loads_nothing_heavy():
     assert not {"numpy", "ray", "torch", "numba", "matplotlib"} & set(loaded)
 
 
+def test_inference_reports_and_their_pictures_load_no_torch():
+    modules = "bec_ray.inference.infer, bec_ray.plots.inference, bec_ray.plots.report"
+    program = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "matplotlib" in loaded and not {"ray", "torch"} & set(loaded)
+
+
 def test_simulation_needs_no_ray_wandb_or_pydantic():
     program = (
         "import sys; sys.modules.update(ray=None, wandb=None, pydantic=None)\n"
