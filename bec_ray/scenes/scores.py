@@ -1,6 +1,7 @@
 """The one scorer: how a field and its vortices are compared with a known truth."""
 
 from dataclasses import astuple, dataclass
+from typing import SupportsFloat
 
 import numpy as np
 import pyarrow as pa
@@ -30,8 +31,8 @@ def fidelity_across(
     return fidelity(down @ np.nan_to_num(psi) @ across.T, truth, conjugate=conjugate)
 
 
-def ratio(part: float, whole: float) -> float:
-    return float(part / whole) if whole else np.nan
+def ratio(part: SupportsFloat, whole: SupportsFloat) -> float:
+    return float(part) / float(whole) if whole else np.nan
 
 
 @dataclass(frozen=True)
