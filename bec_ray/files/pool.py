@@ -15,7 +15,7 @@ from bec_ray.core.machine import cpu_count, environment, reuse_memory
 Work = Callable[[Any], Any]
 POOL_THRESHOLD = 12  # fewer shots take less time than a pool takes to start
 # Variables reach the libraries that a process has yet to load, as threadpoolctl cannot.
-_ONE_THREAD = dict.fromkeys(
+ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 _work: Work  # of a process in the pool
@@ -35,7 +35,7 @@ def in_processes(
     processes = min(processes, 61) if os.name == "nt" else processes  # Windows's limit
     pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), _join, (work,))
     try:
-        with environment(_ONE_THREAD):
+        with environment(ONE_THREAD):
             outcomes = pool.map(_run, tasks)  # which starts the processes
         yield from outcomes
     except BrokenProcessPool:

@@ -39,11 +39,16 @@ def plan(
         return
     picture = _picture(out, overwrite)
 
+    from threadpoolctl import threadpool_limits
+
+    from bec_ray.core.machine import environment
     from bec_ray.evaluation.flights import plan_flight
+    from bec_ray.files.pool import ONE_THREAD
     from bec_ray.plots.planning import draw_plan
     from bec_ray.plots.style import save_figure
 
-    with progress_bar("Planning") as progress:
+    # The gases are small, and on a busy machine threads spend the minute waiting for each other.
+    with environment(ONE_THREAD), threadpool_limits(1), progress_bar("Planning") as progress:
         found = plan_flight(lab, start, progress)
     say(found.lines())
     save_figure(draw_plan(found), picture, overwrite=overwrite)
