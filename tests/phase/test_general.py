@@ -17,7 +17,7 @@ from bec_ray.pgpe.config import lab_coupling
 from bec_ray.phase.observation import Observation, UnexplainedError
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.wave.fit import WaveFit
-from bec_ray.phase.wave.general import GeneralFit, kinship
+from bec_ray.phase.wave.general import kinship
 from bec_ray.phase.wave.mosaic import Mosaic
 from bec_ray.phase.wave.picture import Picture, turn
 from bec_ray.phase.wave.spectrum import survey_modes
@@ -91,7 +91,7 @@ def test_the_optical_density_behind_a_lens_is_fitted(thermal_modes):
     assert result.details["total"] == pytest.approx(7 * depth, rel=0.03)
 
 
-def test_a_flight_gives_the_true_sign_and_the_field_at_release(thermal_modes, monkeypatch):
+def test_a_flight_gives_the_true_sign(thermal_modes):
     time, x0_um = 2 * np.pi, oscillator_length_um(100)
     psi, growth = pgpe.render(thermal_modes[3], (160, 160), PIXEL), np.hypot(1, time)
     lab = {"pixel_um": PIXEL * growth * x0_um, "tof_ms": 10, "trap_hz": 100, "binned": False}
@@ -101,13 +101,14 @@ def test_a_flight_gives_the_true_sign_and_the_field_at_release(thermal_modes, mo
         image, atoms = noisy(abs(flown) ** 2, 0.01), 200 / lab_coupling(atoms=1, axial_hz=2000)
         result = bec_ray.reconstruct(image, **lab, axial_hz=2000, atoms=atoms)
         assert result.method == "wave" and result.absolute
-        # The flight magnifies an error in the trap's centre, so the field's place is not tested.
-        shifted = np.fft.ifft2(np.fft.fft2(result.psi_trap) * np.fft.fft2(truth).conj())
-        assert abs(shifted).max() > 0.7 * np.linalg.norm(truth) * np.linalg.norm(result.psi_trap)
-        assert np.diff(result.trap_axes_um[0]) == pytest.approx(PIXEL * x0_um)
-    monkeypatch.setattr(GeneralFit, "settled", False)
-    unsettled = bec_ray.reconstruct(image, **lab, axial_hz=2000, atoms=atoms)
-    assert unsettled.absolute and unsettled.psi_trap is None and "not known" in unsettled.reason
+        assert result.psi_trap is None
+        x = PIXEL * (np.arange(160) - 79.5)
+        unchirped = result.psi * np.exp(-0.5j * time * (x**2 + x[:, None] ** 2))
+        # An error in the trap's centre tilts the phase, so each overlap is at the best tilt.
+        right, wrong = (
+            abs(np.fft.fft2(unchirped * each.conj())).max() for each in (flown, flown.conj())
+        )
+        assert right > 2 * wrong
     unweighed = bec_ray.reconstruct(image, **lab)
     assert unweighed.psi_trap is None and not unweighed.absolute and "`atoms`" in unweighed.reason
 

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from bec_ray.core.vortices import phase_gradient
-from bec_ray.pgpe.basis import hermite_functions
 from bec_ray.phase.observation import Observation, UnexplainedError
 from bec_ray.phase.result import Reconstruction
 from bec_ray.phase.wave.general import GeneralFit, fit_general
@@ -115,41 +114,27 @@ class Answer:
 
     def _flown(self, result: Reconstruction, limits: GeneralCalibration) -> Reconstruction:
         """The chirp of the expansion has a sign, so only an absolute field gets it."""
-        if (release := self.release) is None or self.margin < limits.least_margin:
+        if self.release is None or self.margin < limits.least_margin:
             why = (
                 "The flight hides the overall sign"
-                if release
+                if self.release
                 else "The sign needs `axial_hz` and `atoms`"
             )
             return replace(
                 result, reason=f"{result.reason} {why}, so psi lacks the expansion's flow."
             )
-        seen, posterior, picture = self.seen, self.fit.posterior, self.fit.posterior.picture
+        seen, picture = self.seen, self.fit.posterior.picture
         time, growth, shape = _time(seen), seen.experiment.growth or 1, result.psi.shape
-        centre, pixel_um = result.centre or (0, 0), seen.experiment.optics.pixel_um or np.nan
+        centre = result.centre or (0, 0)
         offsets = [np.arange(n) - at for n, at in zip(shape[::-1], centre, strict=True)]
         places = np.array(np.meshgrid(*offsets)) * picture.pixel
-        result = replace(
+        return replace(
             result,
             psi=result.psi * np.exp(0.5j * time * (places**2).sum(axis=0)),
             phase_gradient=result.phase_gradient + time / growth * places,
             absolute=True,
             reason=f"{result.reason} The flight gives the overall sign.",
             details=result.details | {"margin": self.margin},
-        )
-        if not self.fit.settled:  # evolving back would spread a wall's error over the cloud
-            return replace(result, reason=f"{result.reason} The field at release is not known.")
-        down, across = (
-            hermite_functions(len(release.modes), x - at) * axis.step**0.5
-            for x, at, axis in zip(picture.axes, self._centre, posterior.axes, strict=True)
-        )
-        trapped = picture.upright(down.T @ release.modes @ across, shape)
-        x_um, y_um = ((at + x / growth) * pixel_um for at, x in zip(centre, offsets, strict=True))
-        return replace(
-            result,
-            psi_trap=trapped * growth * np.sqrt(seen.scaled[2] * picture.usual),
-            trap_axes_um=(x_um, y_um),
-            reason=f"{result.reason} The field at release is rough, and may be shifted.",
         )
 
 
