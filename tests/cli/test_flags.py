@@ -34,7 +34,8 @@ assert "etalon_um: Etalon's period." in bec_ray.reconstruct.__doc__
 assert bec_ray.reconstruct([[0.0] * 16] * 16, pixel_x0=1, etalon_um=3).settings["etalon_um"] == 3
 assert keywords.parse_query("reconstruct", b"etalon_um=2") == {"etalon_um": 2.0}
 web = gateway.build_gateway({}, None, config.ServeConfig(), None)
-page, docs = (route.endpoint.body.decode() for route in web.routes[:2])
+from starlette.testclient import TestClient
+page, docs = (TestClient(web).get(path).text for path in ("/", "/docs"))
 assert "period (µm)" in page and "<code>etalon_um</code>" in docs
 """
 
