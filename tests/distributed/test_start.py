@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -53,6 +54,13 @@ def test_a_node_beyond_loopback_reaches_only_its_own_address(tmp_path):
     assert addresses_used(node, tmp_path / "calls") - {"0.0.0.0", "::"} == {HOST}
 
 
+def at_work(command):
+    with suppress(psutil.Error):
+        names = (" ".join(child.cmdline()) for child in command.children(recursive=True))
+        return any("MapWorker" in name and ".submit" in name for name in names)
+    return False
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_ctrl_c_stops_ray_and_leaves_nothing(tmp_path):
     command = psutil.Popen(
@@ -63,7 +71,8 @@ def test_ctrl_c_stops_ray_and_leaves_nothing(tmp_path):
     )
     try:
         deadline = time.monotonic() + 200
-        while not list(tmp_path.iterdir()) and time.monotonic() < deadline:
+        # While Ray Data is still starting its actors, Ray ends an interrupted process with 1.
+        while not at_work(command) and time.monotonic() < deadline:
             time.sleep(0.2)
         time.sleep(3)
         family = command.children(recursive=True)
