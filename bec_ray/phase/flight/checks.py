@@ -37,8 +37,7 @@ def _lattice_excess(found: Found, cores: np.ndarray) -> float:
 
     Feynman's rule gives Ω = π × their density, and a flight takes z to z (1 + iΩt).
     """
-    model = found.model
-    middle = np.average(model.axes[0] + 1j * model.axes[1][:, None], weights=model.amplitude**2)
+    model, middle = found.model, found.model.middle
     turn = min(len(cores) / (2 * np.mean(abs(cores - middle) ** 2)) * model.release.time, 0.9)
     turn *= 1 + turn**2  # the cores were denser at release
     costs = []

@@ -130,14 +130,13 @@ class FlightFit(Method):
         likely = real >= LEAST_PROBABILITY
         listed = likely if self.min_probability is None else real >= self.min_probability
         rows, columns = (np.arange(length) * pixel_um for length in seen.image.shape)
-        middle = np.average(model.axes[0] + 1j * model.axes[1][:, None], weights=model.amplitude**2)
         result = replace(
             self.undetermined(_reason(int(likely.sum()), int(np.count_nonzero(charges[likely])))),
             verdict="estimated",
             vortices=table.filter(listed),
             absolute=bool(charges[likely].any()),
             predicted=offset + unit * problem.image(state, (columns, rows)),
-            centre=(float(middle.real / pixel_um), float(middle.imag / pixel_um)),
+            centre=(model.middle.real / pixel_um, model.middle.imag / pixel_um),
             details={
                 "expected_vortices": float(maps.densities.mean(axis=0).sum()),
                 "fidelity": fidelity,

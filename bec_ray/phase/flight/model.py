@@ -52,7 +52,7 @@ class State:
     """`waves` are the modes of φ, a and w over their prior's deviations, as (3, modes) complex.
 
     `settings` are ln(gain), the background, ln μ and ln(blur). A fit gives the `cost`, the
-    field `psi` at release, and the number of `evaluations` that it took.
+    number of `evaluations` that it took, and the field `psi` at release in the last of them.
     """
 
     vortices: Vortices
@@ -103,6 +103,12 @@ class Model:
 
     def points(self, places: np.ndarray) -> np.ndarray:
         return (places - complex(self.axes[0][0], self.axes[1][0])) / self.step
+
+    @cached_property
+    def middle(self) -> complex:
+        """The cloud's centre of mass at release."""
+        grid = self.axes[0] + 1j * self.axes[1][:, None]
+        return complex(np.average(grid, weights=self.amplitude**2))
 
     def in_gas(self, places: np.ndarray) -> np.ndarray:
         return sample(self.amplitude, self.points(places)) > _THIN

@@ -123,12 +123,14 @@ def _improved(
             rivals.append(Rival(change, nats, overlap))
             continue
         best = trial
-        # What failed beside this change may succeed now, and a current may grow again.
+        # What failed beside this change may succeed now.
         tried = [
             each
             for each in tried
             if abs(each.places - change.places[:, None]).min() > _FORGET * maps.step
-        ] + [undone, *[change][: int(model.in_gas(change.places).any())]]
+        ] + [undone]
+        if model.in_gas(change.places).any():  # only a hole's current may change so again
+            tried.append(change)
         rivals = [each for each in rivals if each.change in tried] + [Rival(undone, -nats, overlap)]
         changes = _ranked(model, maps, best, lists, tried)
     return best, rivals

@@ -26,12 +26,11 @@ _Pull = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 @dataclass(frozen=True)
 class Release:
-    """Amplitudes [n_y, n_x] at release, the `flown` field at the nodes, and minus its log-prior.
+    """The `flown` field at the nodes, and minus the log-prior of that field at release.
 
     The `shift` is the trap's centre (y, x), from that of the nodes.
     """
 
-    modes: np.ndarray
     flown: np.ndarray
     shift: np.ndarray
     cost: float
@@ -127,4 +126,4 @@ class Flight:
         best = minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
         field, shift = turned(best.x)
         modes = self.back(field, shift)[0]
-        return Release(modes, field, shift, float(np.log(self._occupations(modes)).sum()))
+        return Release(field, shift, float(np.log(self._occupations(modes)).sum()))
